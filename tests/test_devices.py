@@ -7,10 +7,12 @@ import pandas as pd
 import pytest
 import torch
 
-from cortexrun import hardware, scoring, senses
-from cortexrun.bench import Bench
-from cortexrun.jobs import build
-from cortexrun.model import fit_model
+from cortexrun import hardware
+from cortexrun.interfaces.records import build
+from cortexrun.learners.model import fit_model
+from cortexrun.senses import scoring
+from cortexrun.senses import sense as senses
+from cortexrun.senses.batching import Bench
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 PROBED = {

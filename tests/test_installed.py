@@ -9,7 +9,7 @@ import pytest
 
 import cortexrun
 from cortexrun import registry
-from cortexrun.senses import senses
+from cortexrun.senses.sense import senses
 
 ROOT = Path(__file__).parent.parent
 

@@ -15,8 +15,12 @@ import torch
 from torch import nn
 
 import cortexrun
-from cortexrun import api, cli, commands, jobs, registry, report
-from cortexrun.sweeps import Plan
+from cortexrun import api, registry
+from cortexrun.cli import arguments as commands
+from cortexrun.cli import main as cli
+from cortexrun.interfaces import records as jobs
+from cortexrun.reports import html as report
+from cortexrun.sweeps.plan import Plan
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -9,7 +9,7 @@ from PIL import Image
 
 import cortexrun
 from cortexrun import InputError, registry
-from cortexrun.scoring import own_cells
+from cortexrun.senses.scoring import own_cells
 from cortexrun_touch_s1 import photographs
 from cortexrun_touch_s1.arrays import read_stacks
 

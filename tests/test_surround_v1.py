@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 
 import cortexrun
-from cortexrun import folders, jobs
+from cortexrun.interfaces import records as jobs
+from cortexrun.storage import folders
 from cortexrun_vision_cnnex.surround import probing
 
 

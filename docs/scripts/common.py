@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from cortexrun import senses
-from cortexrun.drawing import draw, styled
-from cortexrun.sweeps import Plan, run_plan
+from cortexrun.reports.drawing import draw, styled
+from cortexrun.senses import sense as senses
+from cortexrun.sweeps.plan import Plan
+from cortexrun.sweeps.trials import run_plan
 
 
 def runs(experiment, work, seeds, **settings):

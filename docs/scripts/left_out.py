@@ -10,9 +10,10 @@ from pathlib import Path
 import pandas as pd
 from common import fill, headline, runs, table
 
-from cortexrun import senses
-from cortexrun.sweeps import Plan, run_plan
+from cortexrun.senses import sense as senses
+from cortexrun.sweeps.plan import Plan
 from cortexrun.sweeps.selection import Rule, errors
+from cortexrun.sweeps.trials import run_plan
 
 GRID = {"active": [10, 20, 32], "wiring_cost": [0.1, 0.3, 0.6]}  # each sense's own choices
 

@@ -6,10 +6,11 @@ import re
 
 from pydantic import BaseModel
 
-from cortexrun import commands as installed
-from cortexrun import flags, registry
+from cortexrun import registry
+from cortexrun.cli import arguments as installed
+from cortexrun.cli import flags
 from cortexrun.components import flag
-from cortexrun.senses import senses
+from cortexrun.senses.sense import senses
 
 # The modules of core that plugins and pipelines import, beside the packages themselves.
 MODULES = {

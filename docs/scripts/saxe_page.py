@@ -10,7 +10,7 @@ from pathlib import Path
 from common import save_png, table
 
 import cortexrun
-from cortexrun import display
+from cortexrun.reports import display
 
 PAGE, FIGURES = Path("docs/saxe2011.md"), Path("docs/figures/saxe2011")
 MARK = "<!-- docs/scripts/saxe_page.py writes all that follows. -->"

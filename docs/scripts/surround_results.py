@@ -11,7 +11,7 @@ import numpy as np
 from common import fill, mean, save, table
 
 import cortexrun
-from cortexrun import folders
+from cortexrun.storage import folders
 from cortexrun_vision_cnnex.surround import macaque
 from cortexrun_vision_cnnex.surround.findings import LABELS
 from cortexrun_vision_cnnex.surround.summary import CONTEXT_COLUMNS, SIZE_COLUMNS

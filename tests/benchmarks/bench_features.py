@@ -30,9 +30,9 @@ from workloads import clock, linked, peak_mb, run_command, write_gloves, write_i
 
 import cortexrun
 from cortexrun import hardware, registry
-from cortexrun.jobs import build
-from cortexrun.model import fit_model
-from cortexrun.whitening import WhiteningSettings, principal_components
+from cortexrun.interfaces.records import build
+from cortexrun.learners.model import fit_model
+from cortexrun.learners.whitening import WhiteningSettings, principal_components
 from cortexrun_audio_a1.datasets import Sounds
 from cortexrun_touch_s1.photographs import contact_maps
 from cortexrun_touch_s1.simulate import simulate_grasps

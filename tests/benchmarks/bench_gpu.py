@@ -20,9 +20,11 @@ import pandas as pd
 import torch
 
 import cortexrun
-from cortexrun import hardware, scoring, senses
-from cortexrun.jobs import build
-from cortexrun.model import fit_model, fit_models
+from cortexrun import hardware
+from cortexrun.interfaces.records import build
+from cortexrun.learners.model import fit_model, fit_models
+from cortexrun.senses import scoring
+from cortexrun.senses import sense as senses
 
 ALGOS = ("ica", "kmeans", "sparse-coding", "sparse-autoencoder", "sparse-rbm")
 SENSE, PAPER_MODELS, GOAL_RATIO, GOAL_MINUTES = "vision-rf", 60_000, 20, 60

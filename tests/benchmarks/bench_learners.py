@@ -127,7 +127,7 @@ def contenders(algo):
 def patches(path):
     import torch
 
-    from cortexrun.jobs import build
+    from cortexrun.interfaces.records import build
 
     settings = {"preset": "paper", "intensity": "log", "components": 150, "samples": 105_000}
     if real := os.environ.get("CORTEXRUN_DATA"):

@@ -22,9 +22,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cortexrun import hardware, scoring, senses
-from cortexrun.jobs import build
-from cortexrun.model import fit_model
+from cortexrun import hardware
+from cortexrun.interfaces.records import build
+from cortexrun.learners.model import fit_model
+from cortexrun.senses import scoring
+from cortexrun.senses import sense as senses
 
 ALGOS = ("ica", "kmeans", "sparse-coding", "sparse-autoencoder", "sparse-rbm", "matching-pursuit")
 SEEDS, PRECISIONS = range(100, 105), ("float32", "bfloat16")

@@ -3,7 +3,7 @@
 import pytest
 
 from cortexrun import registry
-from cortexrun.outside import load_from_file
+from cortexrun.support.user_code import load_from_file
 
 
 @pytest.fixture

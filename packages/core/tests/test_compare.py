@@ -1,5 +1,6 @@
 import cortexrun
-from cortexrun import Result, Score, folders
+from cortexrun import Result, Score
+from cortexrun.storage import folders
 
 
 def test_the_verdict_counts_wins_and_those_clear_of_the_intervals(tmp_path):

@@ -20,9 +20,12 @@ from filelock import FileLock
 from pydantic import Field, create_model
 
 import cortexrun
-from cortexrun import InputError, Preset, Result, Table, cache, files, folders, registry, report
+from cortexrun import InputError, Preset, Result, Table, files, registry
 from cortexrun.arrays import read_array
-from cortexrun.rerun import Rerun
+from cortexrun.commands.rerun import Rerun
+from cortexrun.reports import html as report
+from cortexrun.storage import folders
+from cortexrun.support import cache
 
 SWEEP = {"experiment": "toy", "grid": {"seed": [0, 1]}, "selection": {"fresh_seeds": 0}}
 

@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cortexrun import InputError, cache
+from cortexrun import InputError
 from cortexrun.files import download, find_files
+from cortexrun.support import cache
 
 
 def test_every_file_is_found_once_and_clutter_is_not(tmp_path):

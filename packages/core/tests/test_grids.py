@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cortexrun.grids import block_means
+from cortexrun.support.grids import block_means
 
 
 @settings(max_examples=25, derandomize=True, deadline=None)

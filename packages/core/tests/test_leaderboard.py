@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cortexrun
-from cortexrun import standings
+from cortexrun.commands import standings
 from cortexrun.learners import stack
 
 pytestmark = pytest.mark.usefixtures("toy")

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sklearn.linear_model import orthogonal_mp
 
 import cortexrun
-from cortexrun.learners.matching_pursuit import pursue
+from cortexrun.learners.rules.matching_pursuit import pursue
 
 
 def unit_rows(rng, *shape):

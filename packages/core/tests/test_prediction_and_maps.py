@@ -7,7 +7,7 @@ import scipy.stats
 import torch
 
 import cortexrun
-from cortexrun.learners.topographic_ica import neighbourhoods
+from cortexrun.learners.rules.topographic_ica import neighbourhoods
 
 
 def echoes(samples=4000):

@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-from cortexrun import Result, Score, drawing
+from cortexrun import Result, Score
 from cortexrun.figures import Figure, Heatmap, Plot, Series
+from cortexrun.reports import drawing
 
 
 def drawn(*panels, columns=3):

@@ -9,9 +9,11 @@ import pandas as pd
 import pytest
 
 import cortexrun
-from cortexrun import Alteration, InputError, commands, registry, report
-from cortexrun.jobs import build
-from cortexrun.scoring import verdict
+from cortexrun import Alteration, InputError, registry
+from cortexrun.cli import arguments as commands
+from cortexrun.interfaces.records import build
+from cortexrun.reports import html as report
+from cortexrun.senses.scoring import verdict
 
 pytestmark = pytest.mark.usefixtures("toy")
 

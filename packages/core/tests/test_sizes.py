@@ -6,8 +6,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import cortexrun
-from cortexrun import InputError, measure
-from cortexrun.jobs import build
+from cortexrun import InputError
+from cortexrun.commands import measure
+from cortexrun.interfaces.records import build
 
 
 class Largest(TorchDispatchMode):

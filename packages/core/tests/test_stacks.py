@@ -10,11 +10,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
 from cortexrun import LearningError, Problem, hardware, registry
-from cortexrun.jobs import build
+from cortexrun.interfaces.records import build
 from cortexrun.learners import stack as stacks
+from cortexrun.learners.model import fit_model, fit_models
 from cortexrun.learners.stack import Stack, StackedLearner
-from cortexrun.model import fit_model, fit_models
-from cortexrun.whitening import Whitening
+from cortexrun.learners.whitening import Whitening
 
 STACKED = [name for name, kind in registry.learners().items() if issubclass(kind, StackedLearner)]
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cortexrun import Score, stats
-from cortexrun.claims import judge
+from cortexrun.reports.claims import judge
 
 counts = st.lists(st.integers(0, 50), min_size=4, max_size=4).filter(any)
 CELLS = stats.Histogram(np.arange(4.0), np.array([10.0, 20, 30, 40]), cells=100)

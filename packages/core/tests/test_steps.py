@@ -5,11 +5,11 @@ import pytest
 import torch
 
 from cortexrun import Problem, hardware, registry
-from cortexrun.learners.matching_pursuit import pursue
-from cortexrun.learners.sigmoid_layer import MOMENTUM
+from cortexrun.learners.rules.matching_pursuit import pursue
+from cortexrun.learners.rules.sigmoid_layer import MOMENTUM
+from cortexrun.learners.rules.topographic_ica import neighbourhoods
 from cortexrun.learners.stack import Stack
-from cortexrun.learners.topographic_ica import neighbourhoods
-from cortexrun.whitening import Whitening
+from cortexrun.learners.whitening import Whitening
 
 SAMPLES, SIDE, TARGET = 512, 64, 0.1  # the smallest at which the processor's own kernels are used
 both_precisions = pytest.mark.parametrize("precision", ["float32", "bfloat16"])

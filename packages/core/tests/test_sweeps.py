@@ -6,9 +6,9 @@ import pytest
 
 import cortexrun
 from cortexrun import InputError
-from cortexrun.sweeps import Plan, Trial
+from cortexrun.sweeps.plan import Plan
 from cortexrun.sweeps.selection import Candidate, Rule, winners
-from cortexrun.sweeps.trials import locked
+from cortexrun.sweeps.trials import Trial, locked
 
 pytestmark = pytest.mark.usefixtures("toy")
 

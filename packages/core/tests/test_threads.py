@@ -3,12 +3,12 @@ import time
 
 import pytest
 
-from cortexrun.threads import in_threads
+from cortexrun.support.threads import in_threads
 
 
 @pytest.fixture(autouse=True)
 def _three_threads(monkeypatch):
-    monkeypatch.setattr("cortexrun.threads.torch.get_num_threads", lambda: 3)
+    monkeypatch.setattr("cortexrun.support.threads.torch.get_num_threads", lambda: 3)
 
 
 def test_items_run_side_by_side_and_come_back_in_order():

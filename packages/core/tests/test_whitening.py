@@ -7,7 +7,7 @@ from sklearn.decomposition import PCA
 
 import cortexrun
 from cortexrun import InputError
-from cortexrun.whitening import WhiteningSettings, principal_components, resolved
+from cortexrun.learners.whitening import WhiteningSettings, principal_components, resolved
 
 CPU = torch.device("cpu")
 

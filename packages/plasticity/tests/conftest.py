@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from cortexrun import registry
-from cortexrun.outside import load_from_file
+from cortexrun.support.user_code import load_from_file
 
 TOY = Path(__file__).with_name("toy_plugin.py")
 

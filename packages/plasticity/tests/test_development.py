@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import cortexrun
-from cortexrun.jobs import build
-from cortexrun.whitening import Whitening
+from cortexrun.interfaces.records import build
+from cortexrun.learners.whitening import Whitening
 from cortexrun_plasticity.experiences import aligned
 from cortexrun_plasticity.nursery import Nursery
 

@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from cortexrun.jobs import build
-from cortexrun.model import fit_model
+from cortexrun.interfaces.records import build
+from cortexrun.learners.model import fit_model
 from cortexrun_plasticity.experiences import aligned
 from cortexrun_plasticity.nursery import Nursery
 

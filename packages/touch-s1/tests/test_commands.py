@@ -7,7 +7,7 @@ import pytest
 
 import cortexrun
 from cortexrun import testing
-from cortexrun.preparation import halved
+from cortexrun.senses.training_set import halved
 from cortexrun_touch_s1.datasets import ContactMaps
 
 QUICK = {"samples": 800, "components": 50, "seed": 100}

@@ -10,8 +10,9 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 import cortexrun
-from cortexrun import InputError, folders, registry
-from cortexrun.outside import load_from_file
+from cortexrun import InputError, registry
+from cortexrun.storage import folders
+from cortexrun.support.user_code import load_from_file
 from cortexrun_vision_cnnex.surround import macaque, scenes
 from cortexrun_vision_cnnex.surround.origin import open_run
 

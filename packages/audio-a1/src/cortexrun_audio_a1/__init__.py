@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from cortexrun.exports import on_first_use
+from cortexrun.toolkit import on_first_use
 
 if TYPE_CHECKING:
     from cortexrun_audio_a1.filterbank import centre_frequencies, gammatonegram

@@ -10,7 +10,7 @@ from pydantic import Field, PrivateAttr, model_validator
 
 from cortexrun import Alteration, Corpus, Dataset, InputError, Samples, Stimulus
 from cortexrun.lazy import np
-from cortexrun.threads import MAX_THREADS, in_threads
+from cortexrun.toolkit import MAX_THREADS, in_threads
 from cortexrun_audio_a1 import sources
 
 if TYPE_CHECKING:

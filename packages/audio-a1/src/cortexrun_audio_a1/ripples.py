@@ -7,9 +7,7 @@ import numpy as np
 import torch
 from scipy import fft, special
 
-from cortexrun.cache import cached, code_checksum
-from cortexrun.probes import Respond, responses
-from cortexrun.threads import in_threads
+from cortexrun.toolkit import Respond, cached, code_checksum, in_threads, responses
 from cortexrun_audio_a1.cochlea import Cochlea
 from cortexrun_audio_a1.filterbank import FRAME_S
 from cortexrun_audio_a1.modulation import MAX_DENSITY, MAX_RATE_HZ, Transfer

@@ -11,17 +11,23 @@ from typing import Any
 
 from pydantic import Field
 
-from cortexrun import folders, hardware, registry
+from cortexrun import hardware, registry
 from cortexrun.arrays import as_samples
 from cortexrun.errors import InputError
-from cortexrun.experiments import Device, Seed
-from cortexrun.jobs import build, stamped
+from cortexrun.interfaces.experiment import Device, Seed
+from cortexrun.interfaces.records import build, stamped
 from cortexrun.lazy import np
+from cortexrun.learners.adapters import as_learner
 from cortexrun.learners.base import Learner, Problem
-from cortexrun.learners.outside import as_learner
-from cortexrun.model import Model, fit_model
+from cortexrun.learners.model import Model, fit_model
+from cortexrun.learners.whitening import (
+    Whitening,
+    WhiteningSettings,
+    principal_components,
+    resolved,
+)
 from cortexrun.results import Result
-from cortexrun.whitening import Whitening, WhiteningSettings, principal_components, resolved
+from cortexrun.storage import folders
 
 
 def run(
@@ -47,7 +53,7 @@ def load(folder: str | Path) -> Result:
 
 def sweep(plan: str | Path | Mapping[str, Any], out: str | Path, **options: Any) -> Result:
     """Run or resume a sweep, from its file or a mapping of the same form, in the folder `out`."""
-    from cortexrun.sweeps import run_sweep
+    from cortexrun.commands.sweep import run_sweep
 
     return run_sweep(plan, Path(out), **options)
 

@@ -14,11 +14,11 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import NoReturn
 
-from cortexrun.cache import cache_folder, digest
-from cortexrun.datasets import Corpus
 from cortexrun.errors import InputError
+from cortexrun.interfaces.dataset import Corpus
 from cortexrun.results import Source
-from cortexrun.threads import in_threads
+from cortexrun.support.cache import cache_folder, digest
+from cortexrun.support.threads import in_threads
 
 _SETTLED_SECONDS = 3
 _digests: dict[tuple[object, ...], bytes] = {}

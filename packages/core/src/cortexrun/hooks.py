@@ -2,9 +2,9 @@
 
 import pluggy
 
-from cortexrun.analyses import Analysis
-from cortexrun.datasets import Dataset
-from cortexrun.experiments import Experiment
+from cortexrun.interfaces.analysis import Analysis
+from cortexrun.interfaces.dataset import Dataset
+from cortexrun.interfaces.experiment import Experiment
 from cortexrun.learners.base import Learner
 
 hookspec = pluggy.HookspecMarker("cortexrun")

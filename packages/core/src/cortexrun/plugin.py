@@ -1,18 +1,18 @@
 """Core's own components, registered like any plugin's."""
 
 from cortexrun import Experiment, Learner, hookimpl
-from cortexrun.compare import Compare
-from cortexrun.learners.controls import Pca, Random
-from cortexrun.learners.ica import Ica
-from cortexrun.learners.kmeans import KMeans
-from cortexrun.learners.matching_pursuit import MatchingPursuit
-from cortexrun.learners.sparse_autoencoder import SparseAutoencoder
-from cortexrun.learners.sparse_coding import SparseCoding
-from cortexrun.learners.sparse_rbm import SparseRbm
-from cortexrun.learners.temporal_prediction import TemporalPrediction
-from cortexrun.learners.topographic_ica import TopographicIca
-from cortexrun.measure import Measure
-from cortexrun.transfer import Transfer
+from cortexrun.commands.compare import Compare
+from cortexrun.commands.measure import Measure
+from cortexrun.commands.transfer import Transfer
+from cortexrun.learners.rules.controls import Pca, Random
+from cortexrun.learners.rules.ica import Ica
+from cortexrun.learners.rules.kmeans import KMeans
+from cortexrun.learners.rules.matching_pursuit import MatchingPursuit
+from cortexrun.learners.rules.sparse_autoencoder import SparseAutoencoder
+from cortexrun.learners.rules.sparse_coding import SparseCoding
+from cortexrun.learners.rules.sparse_rbm import SparseRbm
+from cortexrun.learners.rules.temporal_prediction import TemporalPrediction
+from cortexrun.learners.rules.topographic_ica import TopographicIca
 
 
 @hookimpl

@@ -12,14 +12,14 @@ from typing import Any
 import pluggy
 
 from cortexrun import hooks
-from cortexrun.analyses import Analysis
 from cortexrun.components import Component
-from cortexrun.datasets import Dataset
 from cortexrun.errors import InputError
-from cortexrun.experiments import Experiment
+from cortexrun.interfaces.analysis import Analysis
+from cortexrun.interfaces.dataset import Dataset
+from cortexrun.interfaces.experiment import Experiment
+from cortexrun.learners.adapters import load_learner
 from cortexrun.learners.base import Learner
-from cortexrun.learners.outside import load_learner
-from cortexrun.outside import file_of
+from cortexrun.support.user_code import file_of
 
 KINDS: dict[str, type[Component]] = {
     "experiments": Experiment,

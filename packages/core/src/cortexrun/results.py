@@ -15,7 +15,7 @@ from cortexrun.figures import Data, Figure, Mosaic, Number
 from cortexrun.lazy import np, pd
 
 if TYPE_CHECKING:
-    from cortexrun.model import Model
+    from cortexrun.learners.model import Model
 
 
 class Source(Data):
@@ -120,7 +120,7 @@ class Result:
         return f"<Result: {self.title}>"
 
     def _repr_html_(self) -> str:
-        from cortexrun.report import result_html
+        from cortexrun.reports.html import result_html
 
         return result_html(self)
 
@@ -140,7 +140,7 @@ class Result:
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> Path:
         """Write the run folder, report included. It appears whole or not at all."""
-        from cortexrun.folders import save
+        from cortexrun.storage.folders import save
 
         return save(self, Path(folder), overwrite=overwrite)
 

@@ -10,7 +10,7 @@ def main() -> int:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     # The collector would otherwise rescan torch's objects as they load, and again at exit.
     gc.set_threshold(20_000)
-    from cortexrun import cli
+    from cortexrun.cli import main as cli
 
     status = cli.main()
     gc.freeze()

@@ -12,11 +12,9 @@ from typing import Annotated, Any, Self
 from pydantic import Field, field_validator, model_validator
 
 from cortexrun import Result, Table, hardware
-from cortexrun.experiments import Names
 from cortexrun.figures import Figure, Plot
 from cortexrun.lazy import np, pd
-from cortexrun.progress import track
-from cortexrun.results import timed
+from cortexrun.toolkit import Names, timed, track
 from cortexrun_plasticity import plots
 from cortexrun_plasticity.effects import KEY, MEANINGS, Estimate, Verdict, verdict
 from cortexrun_plasticity.experiences import aligned

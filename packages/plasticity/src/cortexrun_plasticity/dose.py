@@ -8,10 +8,9 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from cortexrun import Result, Table, hardware
-from cortexrun.components import flag
 from cortexrun.figures import Figure, Heatmap, Plot
 from cortexrun.lazy import np, pd
-from cortexrun.progress import track
+from cortexrun.toolkit import flag, track
 from cortexrun_plasticity import plots
 from cortexrun_plasticity.effects import KEY, Effect
 from cortexrun_plasticity.nursery import Nursery, Pair, unit_table, warnings_of

@@ -8,8 +8,7 @@ from typing import Any
 
 from cortexrun import Corpus, InputError, Samples
 from cortexrun.lazy import np, torch
-from cortexrun.preparation import Experience, Prepared, mixed
-from cortexrun.whitening import Whitening, WhiteningSettings
+from cortexrun.toolkit import Experience, Prepared, Whitening, WhiteningSettings, mixed
 
 
 @dataclass(kw_only=True)

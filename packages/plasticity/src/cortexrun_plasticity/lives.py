@@ -7,8 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from cortexrun import Model, Sense
 from cortexrun.lazy import np
-from cortexrun.model import fit_model
-from cortexrun.preparation import Prepared
+from cortexrun.toolkit import Prepared, fit_model
 from cortexrun_plasticity.nursery import measure
 from cortexrun_plasticity.readouts import Readout
 

@@ -13,8 +13,7 @@ from pydantic import Field
 
 from cortexrun import Alteration, Component, InputError, Sense, Stimulus
 from cortexrun.lazy import np
-from cortexrun.outside import file_of, load_from_file
-from cortexrun.preparation import Experience
+from cortexrun.toolkit import Experience, file_of, load_from_file
 from cortexrun_plasticity import readouts
 from cortexrun_plasticity.experiences import mixture
 from cortexrun_plasticity.readouts import Readout

@@ -7,12 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cortexrun import InputError, Model, Result, Score, Sense, hardware
-from cortexrun.cache import digest
 from cortexrun.lazy import np, pd
-from cortexrun.learners.controls import Random
-from cortexrun.model import fit_model
-from cortexrun.preparation import Experience, Prepared
-from cortexrun.results import timed
+from cortexrun.toolkit import Experience, Prepared, Random, digest, fit_model, timed
 from cortexrun_plasticity.experiences import require_shape
 from cortexrun_plasticity.readouts import Readout
 from cortexrun_plasticity.settings import RearingExperiment

@@ -11,10 +11,9 @@ from pydantic import Field
 
 from cortexrun import Reproduction, Result, Score, Table, hardware
 from cortexrun.figures import Figure
-from cortexrun.jobs import grouped, stamped
 from cortexrun.lazy import np
-from cortexrun.progress import track
 from cortexrun.stats import mean_interval
+from cortexrun.toolkit import grouped, stamped, track
 from cortexrun_plasticity import plots
 from cortexrun_plasticity.effects import KEY, MEANINGS, Effect, Estimate
 from cortexrun_plasticity.nursery import Nursery, Pair, unit_table, warnings_of

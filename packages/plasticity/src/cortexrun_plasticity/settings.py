@@ -9,12 +9,7 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from cortexrun import Component, Experiment, InputError, Sense, Source
-from cortexrun.components import combine
-from cortexrun.experiments import Names
-from cortexrun.outside import file_of
-from cortexrun.preparation import Experience
-from cortexrun.scoring import CITATION, file_sources
-from cortexrun.senses import senses
+from cortexrun.toolkit import CITATION, Experience, Names, combine, file_of, file_sources, senses
 from cortexrun_plasticity.experiences import mixture, unadapted
 from cortexrun_plasticity.manipulations import BUILT_IN, Manipulation, find
 

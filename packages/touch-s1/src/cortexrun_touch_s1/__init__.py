@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from cortexrun.exports import on_first_use
+from cortexrun.toolkit import on_first_use
 
 if TYPE_CHECKING:
     from cortexrun_touch_s1.hand import hand_layout

@@ -5,9 +5,8 @@ from __future__ import annotations
 from pydantic import Field
 
 from cortexrun import Experiment, Preset, Result, Sense, Source, Table
-from cortexrun.experiments import Seed
 from cortexrun.lazy import np, pd
-from cortexrun.results import timed
+from cortexrun.toolkit import Seed, timed
 from cortexrun_touch_s1.datasets import SIMULATED, ContactMaps, MapSettings, RecordedFields
 
 PAPER_SIZE = {

@@ -10,8 +10,7 @@ from PIL import Image, ImageOps
 from scipy import ndimage
 
 from cortexrun import InputError
-from cortexrun.grids import block_means
-from cortexrun.threads import in_threads
+from cortexrun.toolkit import block_means, in_threads
 from cortexrun_touch_s1.align import Frame, align, look_up, make_frame
 from cortexrun_touch_s1.layout import Layout
 from cortexrun_touch_s1.silhouette import find_parts

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from cortexrun.grids import block_means
+from cortexrun.toolkit import block_means
 from cortexrun_touch_s1 import contact
 from cortexrun_touch_s1.grips import GRIPS, Grip
 from cortexrun_touch_s1.hand import FRAME_MM, Skin, hand_layout, skin

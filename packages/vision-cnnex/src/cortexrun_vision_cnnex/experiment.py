@@ -9,10 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from cortexrun import Experiment, Reproduction, Result, Source
-from cortexrun.components import flag
-from cortexrun.experiments import Device, File, Names, Seed
 from cortexrun.files import checksum
-from cortexrun.outside import file_of
+from cortexrun.toolkit import Device, File, Names, Seed, file_of, flag
 from cortexrun_vision_cnnex.protocol import PLUS_MODELS, ExtraModel, Reading, Regulariser, Training
 
 if TYPE_CHECKING:

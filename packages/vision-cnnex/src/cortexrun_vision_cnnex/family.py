@@ -10,8 +10,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from cortexrun.cache import Entry, cached
-from cortexrun.results import timed
+from cortexrun.toolkit import Entry, cached, timed
 from cortexrun_vision_cnnex import strengths
 from cortexrun_vision_cnnex.attach import add_laterals
 from cortexrun_vision_cnnex.data import ImageSet

@@ -12,8 +12,7 @@ from safetensors.torch import load_model
 from torch import nn
 
 from cortexrun import InputError
-from cortexrun.outside import load_from_file
-from cortexrun.results import timed
+from cortexrun.toolkit import load_from_file, timed
 from cortexrun_vision_cnnex.attach import Rule, add_laterals
 from cortexrun_vision_cnnex.batches import outputs
 from cortexrun_vision_cnnex.data import ImageSet

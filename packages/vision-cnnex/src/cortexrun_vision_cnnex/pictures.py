@@ -8,7 +8,7 @@ from PIL import Image, ImageOps
 
 from cortexrun import InputError
 from cortexrun.images import image_sizes, read_pictures
-from cortexrun.threads import in_threads
+from cortexrun.toolkit import in_threads
 from cortexrun_vision_cnnex.protocol import Reading
 
 MOST_BYTES = 2**32

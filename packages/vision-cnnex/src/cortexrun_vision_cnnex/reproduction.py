@@ -7,10 +7,8 @@ from typing import Any, get_args
 import pandas as pd
 
 from cortexrun import InputError, Reproduction, Result, Table, hardware
-from cortexrun.claims import Claim, claims_table, tally
-from cortexrun.results import borrow_figures
 from cortexrun.stats import mean_interval
-from cortexrun.sweeps import Plan, run_plan
+from cortexrun.toolkit import Claim, Plan, borrow_figures, claims_table, run_plan, tally
 from cortexrun_vision_cnnex import summary
 from cortexrun_vision_cnnex.protocol import (
     CITATION,

@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 
 from cortexrun import Result, Table, hardware
-from cortexrun.progress import track
+from cortexrun.toolkit import track
 from cortexrun_vision_cnnex import connections, summary
 from cortexrun_vision_cnnex.data import ImageSet
 from cortexrun_vision_cnnex.family import Family

@@ -8,9 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cortexrun import cache, hardware
-from cortexrun.results import timed
-from cortexrun.threads import MAX_THREADS, in_threads
+from cortexrun import hardware
+from cortexrun.toolkit import MAX_THREADS, cache, in_threads, timed
 from cortexrun_vision_cnnex import noise, training
 from cortexrun_vision_cnnex.backprop import quietly
 from cortexrun_vision_cnnex.data import ImageSet

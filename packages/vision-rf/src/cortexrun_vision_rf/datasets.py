@@ -10,9 +10,8 @@ from pydantic import Field
 
 from cortexrun import Alteration, Corpus, Dataset, InputError, Samples, Stimulus
 from cortexrun.files import file_corpus, find_files
-from cortexrun.grids import block_means
 from cortexrun.lazy import np
-from cortexrun.threads import in_threads
+from cortexrun.toolkit import block_means, in_threads
 from cortexrun_vision_rf import receptors
 from cortexrun_vision_rf.named_sets import NAMED_SETS
 from cortexrun_vision_rf.units import MIN_SIDE_PX

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from cortexrun.probes import Respond, responses
+from cortexrun.toolkit import Respond, responses
 from cortexrun_vision_rf.widths import first_fall
 
 ORIENTATIONS_DEG = np.arange(0.0, 180.0, 5.0)

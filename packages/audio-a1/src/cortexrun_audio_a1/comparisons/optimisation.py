@@ -5,7 +5,7 @@ import torch
 
 from cortexrun import Fields, InputError, Measurement
 from cortexrun.figures import Figure, Plot, Series
-from cortexrun.probes import responses
+from cortexrun.toolkit import responses
 from cortexrun_audio_a1 import adaptive, physiology, tuning
 from cortexrun_audio_a1.comparisons.population import Population, per_unit
 

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from cortexrun.components import Component
 from cortexrun.lazy import torch
-from cortexrun.whitening import Whitening
+from cortexrun.learners.whitening import Whitening
 
 MAX_UNITS = 20_000
 

@@ -18,7 +18,7 @@ from cortexrun import hardware
 from cortexrun.errors import LearningError
 from cortexrun.lazy import np, torch
 from cortexrun.learners.base import Learner, Problem, Weights, skew_signs
-from cortexrun.progress import track
+from cortexrun.support.progress import track
 
 State = dict[str, "torch.Tensor"]
 """Named float32 tensors, each (models, rows, columns)."""

@@ -15,9 +15,9 @@ from pydantic import Field, ValidationError, field_validator
 from cortexrun import registry
 from cortexrun.components import as_fields
 from cortexrun.errors import InputError
-from cortexrun.experiments import Experiment
 from cortexrun.figures import Data
 from cortexrun.files import read_bytes
+from cortexrun.interfaces.experiment import Experiment
 
 MAX_MODELS = 1_000_000
 MAX_BYTES = 10 * 2**20

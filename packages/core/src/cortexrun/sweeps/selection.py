@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from cortexrun.components import as_fields
-from cortexrun.jobs import grouped
+from cortexrun.interfaces.records import grouped
 from cortexrun.lazy import np, pd
 from cortexrun.results import Result
-from cortexrun.senses import Sense
+from cortexrun.senses.sense import Sense
 from cortexrun.sweeps.plan import Plan
 from cortexrun.sweeps.trials import Trial
 

@@ -9,12 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from cortexrun import display, registry
+from cortexrun import registry
 from cortexrun.components import flag
-from cortexrun.jobs import versions
+from cortexrun.interfaces.records import versions
 from cortexrun.lazy import pd
+from cortexrun.reports import display
 from cortexrun.results import Result, Table, timed
-from cortexrun.senses import Sense
+from cortexrun.senses.sense import Sense
 from cortexrun.stats import mean_interval
 from cortexrun.sweeps import selection
 from cortexrun.sweeps.landscape import landscapes

@@ -12,14 +12,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from cortexrun import folders, scoring
-from cortexrun.cache import UNFINISHED, code_checksum, digest
 from cortexrun.errors import InputError, LearningError
-from cortexrun.experiments import Experiment
-from cortexrun.jobs import build, grouped, stamped
-from cortexrun.progress import track
+from cortexrun.interfaces.experiment import Experiment
+from cortexrun.interfaces.records import build, grouped, stamped
 from cortexrun.results import Result
-from cortexrun.senses import Sense
+from cortexrun.senses import scoring
+from cortexrun.senses.sense import Sense
+from cortexrun.storage import folders
+from cortexrun.support.cache import UNFINISHED, code_checksum, digest
+from cortexrun.support.progress import track
 from cortexrun.sweeps.plan import Plan
 
 Keep = Literal["metrics", "runs"]

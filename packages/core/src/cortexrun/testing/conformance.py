@@ -12,10 +12,10 @@ import torch
 
 import cortexrun
 from cortexrun import Alteration, Analysis, Component, Dataset, Learner, Sense, Stimulus, registry
-from cortexrun.jobs import build
-from cortexrun.learners.controls import Random
-from cortexrun.model import fit_model
-from cortexrun.senses import senses
+from cortexrun.interfaces.records import build
+from cortexrun.learners.model import fit_model
+from cortexrun.learners.rules.controls import Random
+from cortexrun.senses.sense import senses
 
 
 def components(package: str = "") -> list[type[Component]]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from cortexrun.cli import main
+from cortexrun.cli.main import main
 
 
 @pytest.fixture(autouse=True, scope="session")

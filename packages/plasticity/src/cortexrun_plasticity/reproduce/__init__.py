@@ -6,12 +6,9 @@ import math
 from typing import Any
 
 from cortexrun import InputError, Reproduction, Result, Table
-from cortexrun.claims import Claim, claims_table
-from cortexrun.display import text
 from cortexrun.lazy import pd
-from cortexrun.senses import senses
 from cortexrun.stats import mean_interval
-from cortexrun.sweeps import run_plan
+from cortexrun.toolkit import Claim, claims_table, run_plan, senses, text
 from cortexrun_plasticity.effects import KEY, Effect
 from cortexrun_plasticity.manipulations import BUILT_IN
 from cortexrun_plasticity.published import NO_ANIMAL_DATA

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from cortexrun.claims import Claim, Verdict
+from cortexrun.toolkit import Claim, Verdict
 from cortexrun_plasticity.effects import MEANINGS, Effect, Estimate
 from cortexrun_plasticity.manipulations import BUILT_IN
 from cortexrun_plasticity.published import Published

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from cortexrun import Result
-from cortexrun.components import flag
 from cortexrun.figures import Figure, Heatmap, Mosaic
+from cortexrun.toolkit import flag
 from cortexrun_plasticity import plots
 from cortexrun_plasticity.dose import specificity
 from cortexrun_plasticity.manipulations import BUILT_IN

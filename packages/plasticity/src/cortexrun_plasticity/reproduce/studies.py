@@ -7,10 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cortexrun import Reproduction, Result
-from cortexrun.components import flag
-from cortexrun.display import text
 from cortexrun.lazy import pd
-from cortexrun.sweeps import Plan
+from cortexrun.toolkit import Plan, flag, text
 from cortexrun_plasticity.effects import Effect
 from cortexrun_plasticity.manipulations import BUILT_IN
 from cortexrun_plasticity.published import Published, published

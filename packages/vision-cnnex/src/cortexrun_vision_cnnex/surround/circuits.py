@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cortexrun.progress import track
+from cortexrun.toolkit import track
 from cortexrun_vision_cnnex.hebbian import modulate, rewired
 from cortexrun_vision_cnnex.surround import wiring
 from cortexrun_vision_cnnex.surround.coding import Gated, fit_code, fit_gate

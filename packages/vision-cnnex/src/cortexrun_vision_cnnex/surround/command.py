@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import Field
 
 from cortexrun import Experiment, Result, Source
-from cortexrun.experiments import Device, File, Names, Seed
+from cortexrun.toolkit import Device, File, Names, Seed
 
 
 class Surround(Experiment):

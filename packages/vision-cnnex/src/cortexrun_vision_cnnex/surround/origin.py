@@ -8,10 +8,8 @@ import numpy as np
 
 import cortexrun
 from cortexrun import Corpus, Dataset, InputError, Result, Source
-from cortexrun.datasets import Tileable
 from cortexrun.files import file_corpus
-from cortexrun.preparation import halved
-from cortexrun.senses import senses
+from cortexrun.toolkit import Tileable, halved, senses
 
 SENSE = "vision-rf"
 

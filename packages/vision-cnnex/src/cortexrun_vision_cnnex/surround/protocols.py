@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cortexrun.progress import track
+from cortexrun.toolkit import track
 from cortexrun_vision_cnnex.surround import probing
 from cortexrun_vision_cnnex.surround.circuits import Circuit, Circuits, Drives
 from cortexrun_vision_cnnex.surround.probing import Grating

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cortexrun import Corpus, InputError
-from cortexrun.progress import track
+from cortexrun.toolkit import track
 from cortexrun_vision_cnnex.surround.origin import Origin
 from cortexrun_vision_cnnex.surround.sheet import tiled
 

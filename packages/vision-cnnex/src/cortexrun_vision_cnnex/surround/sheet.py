@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cortexrun.datasets import Tileable
 from cortexrun.hardware import matmul
+from cortexrun.toolkit import Tileable
 
 
 def tiled(images: np.ndarray, side: int) -> np.ndarray:

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from cortexrun import InputError, Result, hardware
-from cortexrun.results import timed
+from cortexrun.toolkit import timed
 from cortexrun_vision_cnnex.surround import anatomy, protocols, scenes, summary, wiring
 from cortexrun_vision_cnnex.surround.circuits import calibrate
 from cortexrun_vision_cnnex.surround.command import Surround

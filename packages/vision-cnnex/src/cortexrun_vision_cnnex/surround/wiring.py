@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from cortexrun.hardware import matmul
-from cortexrun.progress import track
+from cortexrun.toolkit import track
 from cortexrun_vision_cnnex.hebbian import HebbianRule
 from cortexrun_vision_cnnex.surround.scenes import Scenes
 from cortexrun_vision_cnnex.surround.sheet import Sheet

@@ -1,0 +1,90 @@
+"""The `cortex-run` command."""
+
+from __future__ import annotations
+
+import os
+import re
+import secrets
+import sys
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+
+from cortexrun import api, registry
+from cortexrun.cli import arguments as commands
+from cortexrun.errors import InputError
+from cortexrun.reports.display import print_result
+
+_NO_MEMORY = "allocate memory|out of memory|not enough memory"
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    if "_ARGCOMPLETE" in os.environ:
+        from cortexrun.cli.completion import complete
+
+        complete()
+    try:
+        _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+    except InputError as error:
+        print(f"cortex-run: {error}", file=sys.stderr)
+        return 2
+    except (MemoryError, RuntimeError) as error:
+        # torch has no class for it on the CPU.
+        if isinstance(error, RuntimeError) and not re.search(_NO_MEMORY, str(error)):
+            raise
+        print(
+            "cortex-run: out of memory. Lower --samples, --components or --units.", file=sys.stderr
+        )
+        return 2
+    except KeyboardInterrupt:
+        print("cortex-run: interrupted.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _dispatch(arguments: list[str]) -> None:
+    command, *rest = arguments or ["--help"]
+    if command in ("-h", "--help"):
+        print(_usage())
+    elif command == "--version":
+        print("\n".join(" ".join(pair) for pair in registry.installed().versions.items()))
+    elif command == "list":
+        print(_listing())
+    else:
+        settings = commands.settings(command, rest)
+        if command in commands.OWN_FOLDER:
+            job = commands.OWN_FOLDER[command].build(settings)
+            out, result = job.folder(), job.run()
+        else:
+            out = Path(settings.pop("out", None) or _new_folder(command))
+            result = api.run(command, out=out, **settings)
+        print_result(result)
+        print(f"Report: {out / 'report.html'}")
+
+
+def _new_folder(command: str) -> Path:
+    """Name a folder that runs started in the same second do not share."""
+    return Path("runs", f"{command}-{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(3)}")
+
+
+def _lines(summaries: dict[str, str]) -> str:
+    width = max(map(len, summaries), default=0)
+    return "\n".join(f"  {name:{width}}  {summary}" for name, summary in summaries.items())
+
+
+def _usage() -> str:
+    return (
+        "usage: cortex-run COMMAND [FLAGS]\n\n"
+        "Learn receptive fields, measure them, and score them against real neurons.\n\n"
+        f"{_lines(commands.summaries())}\n\n"
+        "`cortex-run COMMAND --help` lists its flags; add --algo NAME for that learner's."
+    )
+
+
+def _listing() -> str:
+    return "\n\n".join(
+        f"{kind.capitalize()}\n" + _lines({name: cls.summary() for name, cls in classes.items()})
+        for kind, classes in registry.installed().components.items()
+        if classes
+    )

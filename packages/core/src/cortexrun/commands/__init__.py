@@ -1,0 +1,1 @@
+"""Core's own commands, a file for each."""

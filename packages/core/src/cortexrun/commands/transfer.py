@@ -1,0 +1,153 @@
+"""`cortex-run transfer`: each sense's best settings, applied to every other (supplement 1.4.1)."""
+
+from __future__ import annotations
+
+import json
+import math
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from cortexrun import registry
+from cortexrun.errors import InputError
+from cortexrun.figures import Figure, Heatmap
+from cortexrun.interfaces.experiment import Experiment, Names, Reproduction, Trust
+from cortexrun.interfaces.records import completed, refuse_code
+from cortexrun.lazy import pd
+from cortexrun.learners.whitening import WhiteningSettings
+from cortexrun.results import Result, Table, borrow_figures
+from cortexrun.senses import sense as senses
+from cortexrun.stats import mean_interval
+from cortexrun.storage import folders
+from cortexrun.sweeps.plan import Plan
+from cortexrun.sweeps.selection import FRESH_SEED_GAP, Rule, on_other_half
+from cortexrun.sweeps.trials import run_plan
+
+Winners = dict[str, dict[str, Any]]
+"""Each learner's winning settings."""
+
+
+class Transfer(Experiment):
+    """Apply each sense's best settings, from its sweep, to every other sense."""
+
+    name = "transfer"
+    paper = "saxe2011"
+    positional = ("sweeps",)
+
+    sweeps: Names = Field(min_length=2, description="Finished sweep folders, one for each sense.")
+    seeds: int = Field(default=3, gt=0, le=1000, description="Fresh seeds for every pair.")
+    trust: Trust = False
+
+    def run(self) -> Result:
+        with tempfile.TemporaryDirectory() as work:
+            return self._matrix(Path(work))
+
+    @classmethod
+    def reproduce(cls, request: Reproduction) -> Result:
+        swept = [request.work.with_name(x.name) for x in senses.senses().values() if x.paper]
+        if len(swept) < 2:
+            return Result("Cross-modality", notes=["Cross-modality needs two senses installed."])
+        seeds = request.seeds or (1 if request.quick else 3)
+        return cls(sweeps=swept, seeds=seeds)._matrix(request.work)
+
+    def _matrix(self, work: Path) -> Result:
+        rules, winners = self._read()
+        whole, rows = Result("Cross-modality: one sense's settings on another"), []
+        for target, rule in rules.items():
+            for source in rules:
+                shared = [algo for algo in winners[target] if algo in winners[source]]
+                if not shared:
+                    raise InputError(f"The sweeps of {source} and {target} share no learner.")
+                points = [_moved(winners[source][x], winners[target][x]) for x in shared]
+                seeds = [2 * FRESH_SEED_GAP + n for n in range(self.seeds)]
+                plan = Plan(experiment=target, points=points, grid={"seed": seeds})
+                for trial in run_plan(plan, work, "runs"):
+                    algo, seed = trial.settings["algo"], trial.settings["seed"]
+                    metrics = result.metrics if (result := trial.result) else {}
+                    scores = rule.score(result), metrics.get(rule.sense.sanity or "", math.nan)
+                    rows.append([algo, source, target, seed, *scores, trial.error])
+                    if result is None:
+                        continue
+                    whole.data += [x for x in result.data if x not in whole.data]
+                    whole.citations += result.citations
+                    whole.device = result.device
+                    if algo == rule.sense.paper_algo and source != target and seed == seeds[0]:
+                        label = f"{target} with the {algo} settings of {source}"
+                        borrow_figures(whole, result, label, rule.sense.paper_figures[:1])
+        columns = ["algo", "settings_from", "sense", "seed", "score", "sanity", "error"]
+        table = pd.DataFrame(rows, columns=columns)
+        whole.tables = {"matrix": _summary(table, self.seeds), "transfer": Table(table)}
+        whole.figures.insert(0, _figure(table, rules))
+        if failed := int((table["error"] != "").sum()):
+            whole.warnings.append(f"{failed} runs failed with another sense's settings.")
+        return whole
+
+    def _read(self) -> tuple[dict[str, Rule], dict[str, Winners]]:
+        rules, winners = {}, {}
+        for folder in self.sweeps:
+            swept = folders.load(Path(folder))
+            if "winning-settings" not in swept.tables:
+                raise InputError(f"{folder} is not the sweep of a sense. Give sweep folders.")
+            sense = senses.sense(swept.settings["experiment"])
+            if sense.name in rules:
+                raise InputError(f"{folder} is a second sweep of {sense.name}. Give one for each.")
+            weights = {name: swept.metrics[f"weight_{name}"] for name in sense.selection}
+            rows = swept.tables["winning-settings"].rows
+            rules[sense.name] = Rule(sense, weights)
+            winners[sense.name] = {
+                algo: self._settings(folder, sense.name, json.loads(text))
+                for algo, text in zip(rows["algo"], rows["settings"], strict=True)
+            }
+        return rules, winners
+
+    def _settings(self, folder: str, sense: str, stored: dict[str, Any]) -> dict[str, Any]:
+        if not self.trust:
+            refuse_code(folder, stored)
+        settings = completed(sense, stored)
+        del settings["seed"]  # the grid sets it
+        return settings
+
+
+def _moved(source: dict[str, Any], target: dict[str, Any]) -> dict[str, Any]:
+    """Return the target's settings with the source's whitening and learner."""
+    names = [*WhiteningSettings.model_fields, *registry.learner(source["algo"]).model_fields]
+    return on_other_half(target) | {name: source[name] for name in names}
+
+
+def _summary(table: pd.DataFrame, seeds: int) -> Table:
+    rows: dict[Any, dict[str, Any]] = {}
+    for (sense, algo, source), runs in table.groupby(
+        ["sense", "algo", "settings_from"], sort=False
+    ):
+        row = rows.setdefault((sense, algo), {"Sense": sense, "Learner": algo})
+        row[f"Settings of {source}"] = mean_interval(runs["score"])[0]
+    caption = (
+        f"Each sense's own selection score (lower is better), the mean of {seeds} fresh seeds. "
+        "Compare along a row. A dash means that the fit failed or that a score could not be "
+        "measured. The paper shows three examples and gives no numbers."
+    )
+    return Table(pd.DataFrame(rows.values()), "Fit with each sense's best settings", caption)
+
+
+def _figure(table: pd.DataFrame, rules: dict[str, Rule]) -> Figure:
+    panels = []
+    for sense, rule in rules.items():
+        means = table[table["sense"] == sense].pivot_table(
+            "score", "algo", "settings_from", dropna=False
+        )
+        panels.append(
+            Heatmap(
+                title=sense,
+                x=range(means.shape[1]),
+                y=range(len(means)),
+                values=means.to_numpy(),
+                xticks={name: i for i, name in enumerate(means.columns)},
+                yticks={name: i for i, name in enumerate(means.index)},
+                xlabel="Settings chosen for",
+                label=rule.label,
+                annotate=True,
+            )
+        )
+    return Figure(name="matrix", title="The cross-modality matrix", panels=panels, columns=2)

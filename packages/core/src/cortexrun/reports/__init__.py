@@ -1,0 +1,1 @@
+"""A result as people read it: in the terminal, as figures and as a page."""

@@ -1,0 +1,102 @@
+"""The report: one self-contained page, drawn from a result."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+
+from cortexrun.figures import Figure, Mosaic
+from cortexrun.reports import display
+from cortexrun.reports.drawing import as_svg, save_figure
+from cortexrun.results import Result
+from cortexrun.support.progress import track
+
+if TYPE_CHECKING:
+    from cortexrun.learners.model import Model
+
+_NOTEBOOK_FIGURES = 8
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("cortexrun.reports"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+)
+
+
+def write_report(result: Result, folder: Path) -> None:
+    """Write report.html and figures/ into a folder."""
+    (folder / "figures").mkdir()
+    svgs = [
+        save_figure(figure, result.arrays, folder / "figures", _stamp(result, figure))
+        for figure in track(result.figures, "Drawing")
+    ]
+    (folder / "report.html").write_text(_html(result, svgs, saved=True), encoding="utf-8")
+
+
+def result_html(result: Result) -> str:
+    """Return the report as a notebook shows it, with its first few figures."""
+    figures = result.figures[:_NOTEBOOK_FIGURES]
+    svgs = [as_svg(figure, result.arrays, _stamp(result, figure)) for figure in figures]
+    return _html(result, svgs, saved=False)
+
+
+def model_html(model: Model) -> str:
+    """Return a model as a notebook shows it, with its filters if the samples are pictures."""
+    units, features = model.filters.shape
+    state = {True: "It converged.", False: "It had not converged.", None: ""}[model.converged]
+    result = Result(
+        title=f"Model: {model.algo}",
+        notes=[
+            f"{units} units on {model.weights.filters.shape[1]} components of {features} "
+            f"features. {state}"
+        ],
+        warnings=list(model.warnings),
+        settings=model.settings,
+    )
+    if len(model.shape) == 2:
+        result.arrays["fields"] = model.filters.reshape(units, *model.shape)
+        caption = "Up to 100 units, each at its own scale, row 0 on top. Red is positive."
+        result.figures = [
+            Figure(name="filters", title="Filters", caption=caption, panels=[Mosaic()])
+        ]
+    return result_html(result)
+
+
+def _stamp(result: Result, figure: Figure) -> str:
+    return "simulated data" * result.shows_simulated(figure)
+
+
+def _html(result: Result, svgs: Sequence[bytes], *, saved: bool) -> str:
+    tables = {
+        name: table for name, table in result.tables.items() if table.title and len(table.rows)
+    }
+    figures = result.figures[: len(svgs)]
+    order = [x.section for x in tables.values()] + [x.section for x in figures]
+    sections: dict[str, dict[str, list[Any]]] = {
+        name: {"tables": [], "figures": []} for name in sorted(dict.fromkeys(order), key=bool)
+    }
+    for name, table in tables.items():
+        sections[table.section]["tables"].append((name, table, display.table_grid(table.rows)))
+    number = 0
+    for name, section in sections.items():  # numbered in the order in which they are shown
+        for figure, svg in zip(figures, svgs, strict=True):
+            if figure.section == name:
+                number += 1
+                section["figures"].append((number, figure, base64.b64encode(svg).decode()))
+    scored = {name for score in result.scores for name in score.metrics()}
+    citations = [*result.citations, *(source.citation for source in result.data)]
+    return _TEMPLATES.get_template("report.html" if saved else "result.html").render(
+        result=result,
+        saved=saved,
+        simulated=display.simulated(result),
+        scores=display.score_grid(result.scores),
+        score_key=display.score_key(result),
+        sections=sections,
+        undrawn=len(result.figures) - len(svgs),
+        metrics={k: display.text(x) for k, x in result.metrics.items() if k not in scored},
+        seconds={stage: f"{x:.1f}" for stage, x in result.seconds.items()},
+        citations=list(dict.fromkeys(filter(None, citations))),
+    )

@@ -1,0 +1,122 @@
+"""Running a sense's analyses on some fields and on their control, and gathering one result."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+from cortexrun.errors import InputError
+from cortexrun.figures import Figure, Plot
+from cortexrun.files import file_corpus
+from cortexrun.interfaces.analysis import Analysis, Fields, Measurement
+from cortexrun.lazy import np, pd
+from cortexrun.results import Result, Score, Source, Table
+from cortexrun.support.progress import track
+from cortexrun.tables import Cells, read_cells
+
+CITATION = (
+    "Saxe, Bhand, Mudur, Suresh and Ng (2011). Unsupervised learning models of primary cortical "
+    "receptive fields and receptive field plasticity. NIPS 24."
+)
+
+
+def own_cells(file: str | None, analyses: Sequence[Analysis]) -> Cells | None:
+    """Read the user's table of cells, if there is one."""
+    if file is None:
+        return None
+    known = list(dict.fromkeys(name for analysis in analyses for name in analysis.cell_columns))
+    if not known:
+        raise InputError(f"--cells {file}: no analysis of this sense reads a table of cells.")
+    ranges = {name: x for analysis in analyses for name, x in analysis.cell_ranges.items()}
+    return read_cells(Path(file), known, ranges)
+
+
+def file_sources(*files: str | Path | None) -> list[Source]:
+    """Return the checksummed record of each file that is given."""
+    return [file_corpus(str(file), [Path(file)]).source for file in files if file]
+
+
+def measure_all(analyses: Sequence[Analysis], fields: Fields) -> list[Measurement]:
+    """Run every analysis."""
+    return [analysis.measure(fields) for analysis in track(analyses, "Measuring")]
+
+
+def measure_stack(analyses: Sequence[Analysis], stack: Sequence[Fields]) -> list[list[Measurement]]:
+    """Return `measure_all` of each of several models' fields, which have one shape and device."""
+    found = [analysis.measure_stack(stack) for analysis in analyses]
+    return [[part[index] for part in found] for index in range(len(stack))]
+
+
+def gather(
+    title: str, fields: Fields, found: Sequence[Measurement], control: Sequence[Measurement] | None
+) -> Result:
+    """Join the analyses' findings, with the random control's beside them."""
+    chance = {score.name: score.value for part in control or () for score in part.scores}
+    scores = [
+        score.model_copy(update={"control": chance.get(score.name, math.nan)})
+        for part in found
+        for score in part.scores
+    ]
+    twins = {figure.name: figure for part in control or () for figure in part.figures}
+    units = _units(len(fields.values), found)
+    counts = {"units": len(units), "units_kept": int(units["kept"].sum())}
+    notes = verdict(scores) + [note for part in found for note in part.notes]
+    if fields.cells:
+        notes.append(f"Scored against {fields.cells.path} for {', '.join(fields.cells.columns)}.")
+    return Result(
+        title=title,
+        notes=notes,
+        scores=scores,
+        metrics=counts | {name: x for part in found for name, x in part.metrics.items()},
+        tables={"units": Table(units)},
+        figures=[_with_control(x, twins.get(x.name)) for part in found for x in part.figures],
+        arrays={"fields": fields.values},
+        geometry=dict(fields.geometry),
+        citations=[CITATION, *(citation for part in found for citation in part.citations)],
+        warnings=[warning for part in found for warning in part.warnings],
+    )
+
+
+def verdict(scores: Sequence[Score]) -> list[str]:
+    """Say where chance does as well, and where sampling noise limits the fit."""
+    judged = [x for x in scores if x.goal is not None and not math.isnan(x.value + x.control)]
+    matched = [x for x in judged if x.matched_by_control()]
+    groups = {
+        "The random control fits as well as these fields do on{}. A good score there is no "
+        "evidence of learning.": matched,
+        "As close to the cells as sampling noise allows on{}.": [
+            x for x in scores if x.goal == "lower" and x.value <= x.floor95
+        ],
+        "Could not be measured{}.": [x for x in scores if math.isnan(x.value)],
+    }
+    lead = f"These fields beat random ones on {len(judged) - len(matched)} of {len(judged)} scores."
+
+    def named(group: list[Score]) -> str:
+        if group is matched and len(group) > 3:
+            return f" the {len(group)} scores marked *"
+        return ": " + "; ".join(x.label for x in group)
+
+    return [lead] * bool(judged) + [text.format(named(x)) for text, x in groups.items() if x]
+
+
+def _units(count: int, found: Sequence[Measurement]) -> pd.DataFrame:
+    dropped = [part.dropped for part in found if len(part.dropped)]
+    reasons = ["; ".join(dict.fromkeys(x[i] for x in dropped if x[i])) for i in range(count)]
+    columns = {name: values for part in found for name, values in part.units.items()}
+    kept = [not reason for reason in reasons]
+    return pd.DataFrame({"unit": np.arange(count), "kept": kept, "reason": reasons, **columns})
+
+
+def _with_control(figure: Figure, twin: Figure | None) -> Figure:
+    if twin is None or len(twin.panels) != len(figure.panels):
+        return figure
+    look = {"role": "control", "label": "random control", "low": None, "high": None}
+    panels = []
+    for panel, other in zip(figure.panels, twin.panels, strict=True):
+        if isinstance(panel, Plot) and isinstance(other, Plot) and panel.control:
+            lines = [x for x in other.series if x.role == "model" and x.kind == "line"]
+            extra = [line.model_copy(update=look) for line in lines]
+            panel = panel.model_copy(update={"series": panel.series + extra})
+        panels.append(panel)
+    return figure.model_copy(update={"panels": panels})

@@ -1,0 +1,170 @@
+"""From corpora to whitened samples, through the cache."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from cortexrun.arrays import require_finite
+from cortexrun.errors import InputError
+from cortexrun.interfaces.dataset import Alteration, Corpus, Dataset, Samples
+from cortexrun.lazy import np, torch
+from cortexrun.learners.base import Problem
+from cortexrun.learners.whitening import (
+    Principal,
+    WhiteningSettings,
+    principal_components,
+    resolved,
+)
+from cortexrun.results import timed
+from cortexrun.support.cache import Entry, cached, code_checksum
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """Whitened samples, and what analyses and reports need to know of them."""
+
+    problem: Problem
+    geometry: dict[str, Any]
+    spread: float
+    counts: dict[str, float]
+    warnings: list[str]
+    seconds: dict[str, float]
+
+
+@dataclass
+class Experience:
+    """What a model is reared on: `count` samples from each corpus, a `share` of them altered.
+
+    The samples are drawn at most once, however many whitenings are asked for.
+    """
+
+    dataset: Dataset
+    corpora: Sequence[Corpus]
+    count: int
+    seed: int
+    alteration: Alteration | None = None
+    share: float = 1.0
+    _samples: list[Samples] = field(default_factory=list, init=False, repr=False)
+    _principals: dict[bool, Principal] = field(default_factory=dict, init=False, repr=False)
+
+    def samples(self, device: str = "cpu") -> list[Samples]:
+        """Return the samples of each corpus. A front end that can, runs on `device`."""
+        if not self._samples:
+            drawn = [self._draw(corpus, i, device) for i, corpus in enumerate(self.corpora)]
+            first = drawn[0]
+            for corpus, part in zip(self.corpora, drawn, strict=True):
+                if (part.values.shape[1:], part.geometry) != (
+                    first.values.shape[1:],
+                    first.geometry,
+                ):
+                    raise InputError(
+                        f"{corpus.source.name} and {self.corpora[0].source.name} give samples of "
+                        "different layouts, so they cannot be mixed. Run them apart."
+                    )
+            self._samples = _equalled(drawn, self.seed)
+        return self._samples
+
+    def prepare(self, settings: WhiteningSettings, device: torch.device) -> Prepared:
+        """Whiten the samples. They and their principal components are cached for any learner."""
+        seconds: dict[str, float] = {}
+        with timed(seconds, "sampling"):
+            drawn = self.samples(device.type)
+        parts = [part.values.reshape(len(part.values), -1) for part in drawn]
+        with timed(seconds, "whitening"):
+            principal = resolved(lambda exact: self._principal(parts, device, exact), settings)
+            whitening = principal.whitening(settings)
+            problem = Problem(whitening.apply(parts, device), whitening, drawn[0].values.shape[1:])
+        features, kept = parts[0].shape[1], problem.data.shape[1]
+        counts = {
+            "samples": principal.samples,
+            "components": kept,
+            "variance_kept": float(principal.variances[:kept].sum() / principal.variances.sum()),
+        }
+        if settings.components is None:
+            counts["directions_without_variance"] = features - kept
+        for part in drawn:
+            for name, count in part.counts.items():
+                counts[f"data_{name}"] = counts.get(f"data_{name}", 0) + float(count)
+        spread = float(np.sqrt(principal.variances.sum() / features))
+        warnings = [warning for part in drawn for warning in part.warnings]
+        return Prepared(problem, dict(drawn[0].geometry), spread, counts, warnings, seconds)
+
+    def _key(self, corpora: Sequence[Corpus], *more: Any) -> list[Any]:
+        components = [self.dataset] + ([self.alteration] if self.alteration else [])
+        return [
+            [[part.key(), code_checksum(type(part))] for part in components],
+            [corpus.source.model_dump() for corpus in corpora],
+            [code_checksum(Experience), self.count, self.seed, self.share, *more],
+        ]
+
+    def _draw(self, corpus: Corpus, index: int, device: str) -> Samples:
+        dataset = self.dataset.on(device)
+
+        def compute() -> Entry:
+            seed = int(np.random.SeedSequence([self.seed, index]).generate_state(1)[0])
+            alteration = self.alteration if self.share else None
+            drawn = dataset.sample(corpus, self.count, seed, alteration)
+            if alteration and self.share < 1:
+                drawn = mixed(dataset.sample(corpus, self.count, seed), drawn, self.share, seed)
+            require_finite(drawn.values, f"What was sampled from {corpus.source.name}")
+            counts = {name: float(count) for name, count in drawn.counts.items()}
+            return {"values": drawn.values}, [dict(drawn.geometry), counts, drawn.warnings]
+
+        arrays, (geometry, counts, warnings) = cached(self._key([corpus], index, device), compute)
+        return Samples(arrays["values"], geometry, counts, tuple(warnings))
+
+    def _principal(self, parts: list[np.ndarray], device: torch.device, exact: bool) -> Principal:
+        def compute() -> Entry:
+            found = principal_components(parts, device, exact)
+            arrays = {"mean": found.mean, "axes": found.axes, "variances": found.variances}
+            return arrays, {"samples": found.samples, "exact": found.exact}
+
+        if exact not in self._principals:
+            key = self._key(self.corpora, type(self).__name__, device.type, exact)
+            arrays, info = cached(key, compute)
+            self._principals[exact] = Principal(**(arrays | info))
+        return self._principals[exact]
+
+
+def halved(corpus: Corpus, half: str) -> Corpus:
+    """Keep the odd or the even files of a corpus. A simulator's stimuli are new for every seed."""
+    source = corpus.source
+    if half == "both" or source.simulated:
+        return corpus
+    if len(corpus.files) < 2:
+        raise InputError(
+            f"--half {half}: {source.name} has too few files to split. Use --half both."
+        )
+    checksum = hashlib.sha256(f"{source.checksum} {half}".encode()).hexdigest()
+    source = source.model_copy(update={"checksum": checksum})
+    return replace(corpus, source=source, files=corpus.files[half == "even" :: 2])
+
+
+def mixed(normal: Samples, altered: Samples, share: float, seed: int) -> Samples:
+    """Return as many samples as `normal` has, a share of them taken from `altered`."""
+    rng = np.random.default_rng(seed)
+    count = min(round(share * len(normal.values)), len(altered.values))
+    values = normal.values.copy()
+    rows = rng.permutation(len(values))[:count]
+    same_places = len(altered.values) == len(values)
+    values[rows] = altered.values[
+        rows if same_places else rng.permutation(len(altered.values))[:count]
+    ]
+    warnings = tuple(dict.fromkeys(normal.warnings + altered.warnings))
+    return Samples(values, normal.geometry, normal.counts, warnings)
+
+
+def _equalled(drawn: list[Samples], seed: int) -> list[Samples]:
+    """Cut corpora of fixed size down to the smallest, so that all weigh the same."""
+    fewest, rng = min(len(part.values) for part in drawn), np.random.default_rng(seed)
+    equal = []
+    for part in drawn:
+        if (count := len(part.values)) > fewest:
+            note = f"Corpora are sampled equally: {fewest:,} of one's {count:,} samples were used."
+            values = part.values[np.sort(rng.permutation(count)[:fewest])]
+            part = Samples(values, part.geometry, part.counts, (*part.warnings, note))
+        equal.append(part)
+    return equal

@@ -1,0 +1,1 @@
+"""Run folders: their format, and how they come to appear whole or not at all."""
