@@ -13,7 +13,6 @@ from cortexrun import Alteration, InputError, registry
 from cortexrun.cli import arguments as commands
 from cortexrun.interfaces.records import build
 from cortexrun.reports import html as report
-from cortexrun.senses.scoring import verdict
 
 pytestmark = pytest.mark.usefixtures("toy")
 
@@ -46,11 +45,6 @@ def test_scores_come_with_their_control_and_a_verdict():
     assert learned.metrics["focus"] > 0.95 > 0.5 > random.metrics["focus"]
     assert learned.notes[0] == "These fields beat random ones on 2 of 2 scores."
     assert "The random control fits as well as these fields do on: Focus; Mean" in random.notes[1]
-
-
-def test_many_matched_scores_are_counted_in_a_plain_sentence():
-    scores = [cortexrun.Score(name=x, label=x, value=1, control=1) for x in "abcde"]
-    assert "these fields do on the 5 scores marked *. A good" in verdict(scores)[1]
 
 
 def test_no_plugin_can_take_the_name_of_a_command():

@@ -11,7 +11,8 @@ from cortexrun.figures import Figure, Plot
 from cortexrun.files import file_corpus
 from cortexrun.interfaces.analysis import Analysis, Fields, Measurement
 from cortexrun.lazy import np, pd
-from cortexrun.results import Result, Score, Source, Table
+from cortexrun.reports.opening import opening
+from cortexrun.results import Result, Source, Table
 from cortexrun.support.progress import track
 from cortexrun.tables import Cells, read_cells
 
@@ -61,7 +62,7 @@ def gather(
     twins = {figure.name: figure for part in control or () for figure in part.figures}
     units = _units(len(fields.values), found)
     counts = {"units": len(units), "units_kept": int(units["kept"].sum())}
-    notes = verdict(scores) + [note for part in found for note in part.notes]
+    notes = opening(scores) + [note for part in found for note in part.notes]
     if fields.cells:
         notes.append(f"Scored against {fields.cells.path} for {', '.join(fields.cells.columns)}.")
     return Result(
@@ -76,28 +77,6 @@ def gather(
         citations=[CITATION, *(citation for part in found for citation in part.citations)],
         warnings=[warning for part in found for warning in part.warnings],
     )
-
-
-def verdict(scores: Sequence[Score]) -> list[str]:
-    """Say where chance does as well, and where sampling noise limits the fit."""
-    judged = [x for x in scores if x.goal is not None and not math.isnan(x.value + x.control)]
-    matched = [x for x in judged if x.matched_by_control()]
-    groups = {
-        "The random control fits as well as these fields do on{}. A good score there is no "
-        "evidence of learning.": matched,
-        "As close to the cells as sampling noise allows on{}.": [
-            x for x in scores if x.goal == "lower" and x.value <= x.floor95
-        ],
-        "Could not be measured{}.": [x for x in scores if math.isnan(x.value)],
-    }
-    lead = f"These fields beat random ones on {len(judged) - len(matched)} of {len(judged)} scores."
-
-    def named(group: list[Score]) -> str:
-        if group is matched and len(group) > 3:
-            return f" the {len(group)} scores marked *"
-        return ": " + "; ".join(x.label for x in group)
-
-    return [lead] * bool(judged) + [text.format(named(x)) for text, x in groups.items() if x]
 
 
 def _units(count: int, found: Sequence[Measurement]) -> pd.DataFrame:
