@@ -35,10 +35,16 @@ from torch import nn
 from torch.nn import functional
 
 import cortexrun
-from cortexrun_vision_cnnex import add_laterals, corrupt, data, noise, strengths, training
-from cortexrun_vision_cnnex.batches import accuracy, outputs
-from cortexrun_vision_cnnex.hebbian import Modulation, pair_counts
-from cortexrun_vision_cnnex.protocol import (
+from cortexrun_vision_cnnex import add_laterals, corrupt, noise
+from cortexrun_vision_cnnex.cnn import training
+from cortexrun_vision_cnnex.cnn.training import Recipe
+from cortexrun_vision_cnnex.data import sets
+from cortexrun_vision_cnnex.laterals.batches import accuracy, outputs
+from cortexrun_vision_cnnex.laterals.hebbian import Modulation, pair_counts
+from cortexrun_vision_cnnex.robustness import strengths
+from cortexrun_vision_cnnex.robustness.network_cache import Trainer
+from cortexrun_vision_cnnex.robustness.summary import heading
+from cortexrun_vision_cnnex.settings import (
     CLEAN,
     CONDITIONS,
     HEADLINES,
@@ -46,9 +52,6 @@ from cortexrun_vision_cnnex.protocol import (
     Regulariser,
     Training,
 )
-from cortexrun_vision_cnnex.summary import heading
-from cortexrun_vision_cnnex.trainer import Trainer
-from cortexrun_vision_cnnex.training import Recipe
 
 GOAL_SECONDS = 300
 DEVELOPMENT_SEEDS = (100, 101)
@@ -189,7 +192,7 @@ def with_peak(function, *arguments):
 
 
 def whole_job(kind, source, threads):
-    timed, images = use(threads), data.load(source)
+    timed, images = use(threads), sets.load(source)
     noisy = [images.noisy(condition) for condition in CONDITIONS]
     few = {"train": images.train[:200], "validation": images.validation[:100]}
     warm = kind(replace(images, **few))  # compile, and fill the libraries' caches
@@ -221,7 +224,7 @@ def speed(source, threads):
 
 
 def at_size(count, threads):
-    timed, digits = use(threads), data.load("digits")
+    timed, digits = use(threads), sets.load("digits")
     ours = Ours(digits)
     ours.train(3), ours.learn(), ours.choose()
     add_laterals(ours.net, digits.train.images[:64])
@@ -243,7 +246,7 @@ def scaling(_, threads):
 
 def write_simulated(folder, sizes, colour):
     """Write displaced copies of the offline digits in the shape and format of a paper's set."""
-    digits, generator = data.load("digits"), torch.Generator().manual_seed(0)
+    digits, generator = sets.load("digits"), torch.Generator().manual_seed(0)
     folder.mkdir()
     for name, split, size in zip(
         ("train", "test"), (digits.train, digits.test), sizes, strict=True
@@ -294,7 +297,7 @@ def on_validation(model, images):
 
 def readings(source):
     """Try what the paper leaves open, on validation images and seeds that are not reported."""
-    images = data.load(source or "cifar10")
+    images = sets.load(source or "cifar10")
     for reading in (
         {},
         {"short_batch": "drop"},
@@ -310,7 +313,7 @@ def readings(source):
 
 def parts(source):
     """Take each part out of the untuned cnnex-plus in turn, on validation images."""
-    images = data.load(source or "mnist")
+    images = sets.load(source or "mnist")
     removals = {
         "nothing": lambda context: None,
         "adaptation": lambda context: context.adaptation.zero_(),
@@ -344,7 +347,7 @@ def compared(net, learning, validation, test, labels, variants):
 
 def deep(source):
     """Six convolutions with batch norm, trained for three epochs; the first 1,000 test images."""
-    images = data.load(source or "cifar10")
+    images = sets.load(source or "cifar10")
     torch.manual_seed(0)
     layers, widths = [], (3, 32, 32, 64, 64, 128, 128)
     for index, (n_in, n_out) in enumerate(itertools.pairwise(widths)):

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 import torch
 
-from cortexrun_vision_cnnex import data, training
-from cortexrun_vision_cnnex.protocol import Training
+from cortexrun_vision_cnnex.cnn import training
+from cortexrun_vision_cnnex.data import sets
+from cortexrun_vision_cnnex.settings import Training
 
 
 @pytest.fixture(scope="session")
 def digits():
-    return data.load("digits")
+    return sets.load("digits")
 
 
 @pytest.fixture(scope="session")

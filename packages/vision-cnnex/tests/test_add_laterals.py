@@ -6,9 +6,11 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from cortexrun import InputError
-from cortexrun_vision_cnnex import add_laterals, fine_tune, load_laterals, strengths, tuning
-from cortexrun_vision_cnnex.batches import accuracy, outputs
-from cortexrun_vision_cnnex.hebbian import Modulation
+from cortexrun_vision_cnnex import add_laterals, fine_tune, load_laterals
+from cortexrun_vision_cnnex.laterals import fine_tuning
+from cortexrun_vision_cnnex.laterals.batches import accuracy, outputs
+from cortexrun_vision_cnnex.laterals.hebbian import Modulation
+from cortexrun_vision_cnnex.robustness import strengths
 
 RULES = pytest.mark.parametrize("rule", ["context", "paper"])
 
@@ -160,8 +162,8 @@ def test_tuning_gains_more_and_leaves_the_laterals_and_first_layer(untuned, digi
 def test_tuning_by_kernels_matches_autograd(untuned, digits, monkeypatch, count):
     split, settings = digits.train[:count], {"epochs": 2, "learning_rate": 0.002}
     fast = fine_tune(untuned, split.images, split.labels, **settings)
-    monkeypatch.setattr(tuning, "_has_fast_path", lambda net: False)
-    monkeypatch.setattr(tuning, "LARGEST_GRADIENT", 1e9)
+    monkeypatch.setattr(fine_tuning, "_has_fast_path", lambda net: False)
+    monkeypatch.setattr(fine_tuning, "LARGEST_GRADIENT", 1e9)
     slow = fine_tune(untuned, split.images, split.labels, **settings)
     for a, b, start in zip(fast.parameters(), slow.parameters(), untuned.parameters(), strict=True):
         assert (a - b).norm() <= 1e-2 * (b - start).norm()

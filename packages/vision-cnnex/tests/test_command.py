@@ -10,10 +10,12 @@ from safetensors.torch import save_model
 
 import cortexrun
 from cortexrun import Reproduction, testing
-from cortexrun_vision_cnnex import PaperCNN, data, load_laterals, reproduction, study, summary
-from cortexrun_vision_cnnex.batches import accuracy
-from cortexrun_vision_cnnex.experiment import VisionCnnex
-from cortexrun_vision_cnnex.protocol import CONDITIONS, PLUS_MODELS, TABLE_MODELS
+from cortexrun_vision_cnnex import PaperCNN, load_laterals
+from cortexrun_vision_cnnex.data import sets
+from cortexrun_vision_cnnex.laterals.batches import accuracy
+from cortexrun_vision_cnnex.robustness import reproduction, run, summary
+from cortexrun_vision_cnnex.robustness.command import VisionCnnex
+from cortexrun_vision_cnnex.settings import CONDITIONS, PLUS_MODELS, TABLE_MODELS
 
 NETWORK = """
 from torch import nn
@@ -54,7 +56,7 @@ def test_a_run_writes_every_model_and_a_file_that_gives_its_score(command, small
     assert {x.stem for x in (out / "figures").glob("*.svg")} >= {"accuracy", "stimuli", "laterals"}
 
     model = load_laterals(PaperCNN((1, 16, 16), 10), out / "cnnex-plus.safetensors")
-    images = data.load(str(small_set))
+    images = sets.load(str(small_set))
     score = accuracy(model, images.noisy(("spn", 0.2)), images.test.labels)
     assert score == cortexrun.load(out).metrics["cnnex-plus/none/spn_0.2"]
 
@@ -87,7 +89,7 @@ def test_a_user_s_network_from_a_file(small_set, tmp_path, rule, name):
         rule=rule,
         stress=True,
     )
-    test = data.load(str(small_set)).test
+    test = sets.load(str(small_set)).test
     assert result.metrics["cnn/none/clean"] == accuracy(net, test.images, test.labels)
     assert {f"{name}/none/pgd", f"{name}-shuffled/none/units_1", f"{name}-uniform/none/clean"} < {
         *result.metrics
@@ -133,7 +135,7 @@ def test_bad_flags_exit_with_one_message(command, small_set, tmp_path, monkeypat
 
 
 def test_reproduce_resumes_and_fills_half_the_table_from_one_set(small_set, tmp_path, monkeypatch):
-    monkeypatch.setitem(data.OFFICIAL, data.load(str(small_set)).source.checksum, "mnist")
+    monkeypatch.setitem(sets.OFFICIAL, sets.load(str(small_set)).source.checksum, "mnist")
     monkeypatch.setattr(reproduction, "PLUS_MODELS", ())
     request = Reproduction(tmp_path / "work", quick=True, data={"mnist": [str(small_set)]})
     first = VisionCnnex.reproduce(request)
@@ -142,8 +144,8 @@ def test_reproduce_resumes_and_fills_half_the_table_from_one_set(small_set, tmp_
     assert first.notes[0].startswith("The paper's claims: ")
 
     shutil.rmtree(next(x for x in (tmp_path / "work" / "models").iterdir() if x.is_dir()))
-    calls, run = [], study.run
-    monkeypatch.setattr(study, "run", lambda *args: calls.append(args) or run(*args))
+    calls, real = [], run.run
+    monkeypatch.setattr(run, "run", lambda *args: calls.append(args) or real(*args))
     assert VisionCnnex.reproduce(request).metrics == first.metrics
     assert len(calls) == 1
 

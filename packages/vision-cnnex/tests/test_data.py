@@ -11,8 +11,8 @@ import torch
 from PIL import Image
 
 from cortexrun import InputError
-from cortexrun_vision_cnnex import data, pictures
-from cortexrun_vision_cnnex.protocol import Reading
+from cortexrun_vision_cnnex.data import resize, sets
+from cortexrun_vision_cnnex.settings import Reading
 
 PIXELS = np.random.default_rng(0).integers(256, size=(30, 18, 20), dtype=np.uint8)
 PIXELS[:, 0, 0] = 255
@@ -49,7 +49,7 @@ def test_the_default_digits_are_split_without_overlap(digits):
 
 
 def test_official_mnist_is_recognised(real_data):
-    mnist = data.load(str(real_data / "mnist"))
+    mnist = sets.load(str(real_data / "mnist"))
     assert (mnist.name, len(mnist.train.labels), len(mnist.validation.labels)) == (
         "mnist",
         54000,
@@ -65,7 +65,7 @@ def test_idx_files_are_read_and_no_stranger_passes_for_mnist(tmp_path, write_idx
         write_idx(
             tmp_path / "mnist" / "raw" / f"{prefix}-labels{ending.format(1)}", np.arange(30) % 3 + 1
         )
-    found = data.load(str(tmp_path / "mnist"))
+    found = sets.load(str(tmp_path / "mnist"))
     assert np.array_equal(found.test.images[:, 0], PIXELS)
     assert found.test.labels.tolist() == [0, 1, 2] * 10
     assert found.name == "mnist (not the official set)"
@@ -75,14 +75,14 @@ def test_named_sets_download_and_check_their_hashes(tmp_path, small_set, serve, 
     records = write_cifar(tmp_path / "cifar" / "cifar-10-batches-bin")
     shutil.make_archive(str(tmp_path / "cifar-10-binary"), "gztar", tmp_path / "cifar")
     address = serve(tmp_path)
-    monkeypatch.setattr(data, "CIFAR_URL", f"{address}/cifar-10-binary.tar.gz")
-    monkeypatch.setattr(data, "MNIST_URL", f"{address}/small")
+    monkeypatch.setattr(sets, "CIFAR_URL", f"{address}/cifar-10-binary.tar.gz")
+    monkeypatch.setattr(sets, "MNIST_URL", f"{address}/small")
     with pytest.raises(InputError, match="Could not download"):
-        data.load("mnist")
-    monkeypatch.setattr(data, "CIFAR_HASH", md5(tmp_path / "cifar-10-binary.tar.gz"))
-    monkeypatch.setattr(data, "MNIST_FILES", {x.name: md5(x) for x in small_set.iterdir()})
-    assert data.load("mnist").source.checksum == data.load(str(small_set)).source.checksum
-    green_row = data.load("cifar10").test.images[3, 1, 2]
+        sets.load("mnist")
+    monkeypatch.setattr(sets, "CIFAR_HASH", md5(tmp_path / "cifar-10-binary.tar.gz"))
+    monkeypatch.setattr(sets, "MNIST_FILES", {x.name: md5(x) for x in small_set.iterdir()})
+    assert sets.load("mnist").source.checksum == sets.load(str(small_set)).source.checksum
+    green_row = sets.load("cifar10").test.images[3, 1, 2]
     assert np.array_equal(green_row, records[5, 3, 1 + 1024 + 64 :][:32])
 
 
@@ -127,7 +127,7 @@ def test_images_saved_any_way_give_the_same_set(tmp_path, save, suffix):
     other = write_classes(tmp_path / "other", save, suffix)
     (other / "README.txt").write_text("notes")
     (other / "cats" / "._00.png").write_bytes(b"resource fork")
-    found, plain = data.load(str(other)), data.load(str(write_classes(tmp_path / "plain")))
+    found, plain = sets.load(str(other)), sets.load(str(write_classes(tmp_path / "plain")))
     assert found.train.images.shape == (22, 1, 18, 20)
     assert found.source.checksum == plain.source.checksum
 
@@ -148,15 +148,15 @@ def test_a_stack_for_each_class_gives_the_same_set(tmp_path, save, name, reading
     for index, label in enumerate(("cats", "élan vital")):
         (tmp_path / "stacks" / label).mkdir(parents=True)
         save(PIXELS[index::2], tmp_path / "stacks" / label / name)
-    found = data.load(str(tmp_path / "stacks"), Reading(**reading))
+    found = sets.load(str(tmp_path / "stacks"), Reading(**reading))
     assert (
-        found.source.checksum == data.load(str(write_classes(tmp_path / "plain"))).source.checksum
+        found.source.checksum == sets.load(str(write_classes(tmp_path / "plain"))).source.checksum
     )
 
 
 def test_van_hateren_files_are_big_endian_and_upright(tmp_path):
     np.linspace(0, 4095, 1024).repeat(1536).astype(">u2").tofile(tmp_path / "a.IML")
-    (image,), _, warnings = pictures.read_stack([tmp_path / "a.IML"], Reading(side=16))
+    (image,), _, warnings = resize.read_stack([tmp_path / "a.IML"], Reading(side=16))
     assert np.allclose(image[0, :, 3], np.linspace(8, 255, 16), atol=4)
     assert "scaled to 8 bits" in warnings[0]
 
@@ -166,36 +166,36 @@ def test_files_and_flags_that_are_not_used_are_named(tmp_path, small_set):
     Image.fromarray(PIXELS[0]).save(folder / "loose.png")
     np.save(folder / "cats" / "boxes.npy", np.zeros((15, 4)))
     (folder / "élan vital").rename(folder / "test")
-    as_class, unused = data.load(str(folder)).warnings
+    as_class, unused = sets.load(str(folder)).warnings
     assert "test is read as a class" in as_class
     assert "boxes.npy and 1 more" in unused
-    assert "only on class folders" in data.load(str(small_set), Reading(side=20)).warnings[0]
+    assert "only on class folders" in sets.load(str(small_set), Reading(side=20)).warnings[0]
 
 
 def test_sizes_past_the_limits_are_refused_before_decoding(tmp_path):
     folder = write_classes(tmp_path)
     np.lib.format.open_memmap(folder / "stack.npy", "w+", np.uint8, (6000, 5, 5))
     with pytest.raises(InputError, match=r"6,000 images.*--side"):
-        pictures.read_stack([folder / "stack.npy"], Reading(side=512))
+        resize.read_stack([folder / "stack.npy"], Reading(side=512))
     header = struct.pack("<2sI4xI3I2H24x", b"BM", 54, 54, 40, 10**6, 10**6, 1, 24)
     (folder / "cats" / "huge.bmp").write_bytes(header)
     with pytest.raises(InputError, match=r"huge\.bmp.*limit"):
-        data.load(str(folder))
+        sets.load(str(folder))
 
 
 def test_train_and_test_folders_are_kept_and_mixed_sizes_resized(tmp_path):
     write_classes(tmp_path / "Train")
     write_classes(tmp_path / "test", lambda x, path: Image.fromarray(x).resize((90, 70)).save(path))
-    found = data.load(str(tmp_path))
+    found = sets.load(str(tmp_path))
     assert found.test.images.shape == (30, 1, 32, 32)
     assert found.test.labels.tolist() == [0] * 15 + [1] * 15
     assert "resized to 32" in found.warnings[0]
-    assert data.load(str(tmp_path), Reading(side=20)).test.images.shape[2:] == (20, 20)
+    assert sets.load(str(tmp_path), Reading(side=20)).test.images.shape[2:] == (20, 20)
 
 
 def test_noisy_images_are_the_same_on_every_load_kept_or_not(small_set, monkeypatch):
-    first, second = data.load(str(small_set)), data.load(str(small_set))
-    monkeypatch.setattr(data, "KEPT_NOISY_BYTES", first.test.images.numel())
+    first, second = sets.load(str(small_set)), sets.load(str(small_set))
+    monkeypatch.setattr(sets, "KEPT_NOISY_BYTES", first.test.images.numel())
     assert second.noisy(("awgn", 0.1)) is second.noisy(("awgn", 0.1))
     assert second.noisy(("spn", 0.2)) is not second.noisy(("spn", 0.2))
     assert torch.equal(first.noisy(("spn", 0.2)), second.noisy(("spn", 0.2)))
@@ -219,18 +219,18 @@ def test_damaged_idx_files_are_named(small_set, name, change, message):
     path = small_set / name
     path.write_bytes(change(path.read_bytes() if path.exists() else b""))
     with pytest.raises(InputError, match=message):
-        data.load(str(small_set))
+        sets.load(str(small_set))
 
 
 def test_other_bad_folders_are_explained(tmp_path):
     with pytest.raises(InputError, match="does not exist"):
-        data.load(str(tmp_path / "absent"))
+        sets.load(str(tmp_path / "absent"))
     folder = write_classes(tmp_path / "classes")
     with pytest.raises(InputError, match="no class subfolders"):
-        data.load(str(folder / "cats"))
+        sets.load(str(folder / "cats"))
     (folder / "cats" / "broken.jpg").write_bytes(b"not an image")
     with pytest.raises(InputError, match=r"broken\.jpg"):
-        data.load(str(folder))
+        sets.load(str(folder))
     (folder / "data_batch_1").write_bytes(b"")
     with pytest.raises(InputError, match="binary version"):
-        data.load(str(folder))
+        sets.load(str(folder))

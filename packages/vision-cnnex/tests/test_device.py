@@ -8,13 +8,16 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import cortexrun
 from cortexrun import LearningError, Reproduction, hardware
-from cortexrun_vision_cnnex import add_laterals, corrupt, data, fine_tune, noise, stress, training
-from cortexrun_vision_cnnex.batches import outputs
-from cortexrun_vision_cnnex.experiment import VisionCnnex
-from cortexrun_vision_cnnex.protocol import Training
-from cortexrun_vision_cnnex.stack import repeatable
-from cortexrun_vision_cnnex.trainer import Trainer
-from cortexrun_vision_cnnex.training import Recipe
+from cortexrun_vision_cnnex import add_laterals, corrupt, fine_tune, noise
+from cortexrun_vision_cnnex.cnn import training
+from cortexrun_vision_cnnex.cnn.stacked_sgd import repeatable
+from cortexrun_vision_cnnex.cnn.training import Recipe
+from cortexrun_vision_cnnex.data import sets
+from cortexrun_vision_cnnex.laterals.batches import outputs
+from cortexrun_vision_cnnex.robustness import stress
+from cortexrun_vision_cnnex.robustness.command import VisionCnnex
+from cortexrun_vision_cnnex.robustness.network_cache import Trainer
+from cortexrun_vision_cnnex.settings import Training
 
 aten = torch.ops.aten
 META, CPU = torch.device("meta"), torch.device("cpu")
@@ -153,7 +156,7 @@ def test_a_run_gives_the_cpu_s_scores(device, small_set, monkeypatch):
 
 
 def test_reproduce_trains_its_trials_as_one_stack(device, small_set, stacks, tmp_path, monkeypatch):
-    monkeypatch.setattr("cortexrun_vision_cnnex.reproduction.PLUS_MODELS", ())
+    monkeypatch.setattr("cortexrun_vision_cnnex.robustness.reproduction.PLUS_MODELS", ())
     monkeypatch.setattr(noise, "median_filter", lambda images, size: images)
     request = Reproduction(tmp_path, quick=True, data={"mnist": [str(small_set)]})
     whole = VisionCnnex.reproduce(request)
@@ -165,7 +168,7 @@ def test_stacks_fit_the_memory_skip_the_cache_and_outlive_a_divergence(
     device, small_set, stacks, monkeypatch
 ):
     monkeypatch.setattr(hardware, "stack_size", lambda *_: 3)
-    images, settings = data.load(str(small_set)).to(device), Training(epochs=2)
+    images, settings = sets.load(str(small_set)).to(device), Training(epochs=2)
     wild = Recipe(settings.model_copy(update={"learning_rate": 1e30}), "none", 0)
     recipes = [Recipe(settings, "d", seed) for seed in range(5)]
     recipes.append(Recipe(Training(epochs=1), "d", 0))

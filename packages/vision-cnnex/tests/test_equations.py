@@ -9,10 +9,17 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.nn import functional
 
-from cortexrun_vision_cnnex import blocks, connections, context, strengths
-from cortexrun_vision_cnnex.batches import accuracy
-from cortexrun_vision_cnnex.hebbian import HebbianRule, Modulation, UniformModulation, rewired
-from cortexrun_vision_cnnex.protocol import STRENGTHS
+from cortexrun_vision_cnnex.kernels import blocks
+from cortexrun_vision_cnnex.laterals import context
+from cortexrun_vision_cnnex.laterals.batches import accuracy
+from cortexrun_vision_cnnex.laterals.hebbian import (
+    HebbianRule,
+    Modulation,
+    UniformModulation,
+    rewired,
+)
+from cortexrun_vision_cnnex.robustness import connections, strengths
+from cortexrun_vision_cnnex.settings import STRENGTHS
 
 LAYOUTS = pytest.mark.parametrize(
     "layout", [torch.clone, blocks.as_block], ids=["torch", "kernels"]

@@ -4,7 +4,8 @@ from scipy import ndimage
 from torch import nn
 
 from cortexrun import InputError
-from cortexrun_vision_cnnex import corrupt, noise, stress
+from cortexrun_vision_cnnex import corrupt, noise
+from cortexrun_vision_cnnex.robustness import stress
 
 GREY = torch.full((200, 3, 20, 20), 0.5)
 

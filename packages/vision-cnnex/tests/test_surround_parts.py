@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 
 from cortexrun.stats import l1_distance
-from cortexrun_vision_cnnex.hebbian import Modulation
+from cortexrun_vision_cnnex.laterals.hebbian import Modulation
 from cortexrun_vision_cnnex.surround import anatomy, coding, macaque, probing, protocols, wiring
 from cortexrun_vision_cnnex.surround.circuits import denoising_strength
 from cortexrun_vision_cnnex.surround.scenes import Scenes

@@ -7,11 +7,11 @@ import torch
 from torch.nn import functional
 
 from cortexrun import LearningError
-from cortexrun_vision_cnnex import training
-from cortexrun_vision_cnnex.network import PaperCNN
-from cortexrun_vision_cnnex.protocol import Training
-from cortexrun_vision_cnnex.trainer import Trainer
-from cortexrun_vision_cnnex.training import Recipe
+from cortexrun_vision_cnnex.cnn import training
+from cortexrun_vision_cnnex.cnn.network import PaperCNN
+from cortexrun_vision_cnnex.cnn.training import Recipe
+from cortexrun_vision_cnnex.robustness.network_cache import Trainer
+from cortexrun_vision_cnnex.settings import Training
 
 CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
@@ -94,7 +94,8 @@ def test_training_leaves_the_global_generator_alone():
 
 THREADS = """
 import numba, torch
-from cortexrun_vision_cnnex import PaperCNN, strengths
+from cortexrun_vision_cnnex import PaperCNN
+from cortexrun_vision_cnnex.robustness import strengths
 
 images = torch.randint(256, (128, 3, 19, 23), generator=torch.Generator()).byte()
 found = []

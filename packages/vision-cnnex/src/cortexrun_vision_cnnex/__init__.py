@@ -5,19 +5,19 @@ from typing import TYPE_CHECKING
 from cortexrun.toolkit import on_first_use
 
 if TYPE_CHECKING:
-    from cortexrun_vision_cnnex.attach import add_laterals
-    from cortexrun_vision_cnnex.laterals import WithLaterals, load_laterals
-    from cortexrun_vision_cnnex.network import PaperCNN
+    from cortexrun_vision_cnnex.cnn.network import PaperCNN
+    from cortexrun_vision_cnnex.laterals.attach import add_laterals
+    from cortexrun_vision_cnnex.laterals.fine_tuning import fine_tune
+    from cortexrun_vision_cnnex.laterals.module import WithLaterals, load_laterals
     from cortexrun_vision_cnnex.noise import corrupt
-    from cortexrun_vision_cnnex.tuning import fine_tune
 
 __all__ = ["PaperCNN", "WithLaterals", "add_laterals", "corrupt", "fine_tune", "load_laterals"]
 __getattr__ = on_first_use(
     __name__,
-    PaperCNN="network",
-    WithLaterals="laterals",
-    add_laterals="attach",
+    PaperCNN="cnn.network",
+    WithLaterals="laterals.module",
+    add_laterals="laterals.attach",
     corrupt="noise",
-    fine_tune="tuning",
-    load_laterals="laterals",
+    fine_tune="laterals.fine_tuning",
+    load_laterals="laterals.module",
 )

@@ -1,7 +1,7 @@
 """Convolutional networks with extra-classical receptive fields."""
 
 from cortexrun import Experiment, hookimpl
-from cortexrun_vision_cnnex.experiment import VisionCnnex
+from cortexrun_vision_cnnex.robustness.command import VisionCnnex
 from cortexrun_vision_cnnex.surround.command import Surround
 
 

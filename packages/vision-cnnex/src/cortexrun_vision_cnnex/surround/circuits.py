@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from cortexrun.toolkit import track
-from cortexrun_vision_cnnex.hebbian import modulate, rewired
+from cortexrun_vision_cnnex.laterals.hebbian import modulate, rewired
 from cortexrun_vision_cnnex.surround import wiring
 from cortexrun_vision_cnnex.surround.coding import Gated, fit_code, fit_gate
 from cortexrun_vision_cnnex.surround.scenes import Scenes, Split

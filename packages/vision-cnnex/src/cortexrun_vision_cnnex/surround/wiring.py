@@ -10,7 +10,7 @@ from torch import Tensor
 
 from cortexrun.hardware import matmul
 from cortexrun.toolkit import track
-from cortexrun_vision_cnnex.hebbian import HebbianRule
+from cortexrun_vision_cnnex.laterals.hebbian import HebbianRule
 from cortexrun_vision_cnnex.surround.scenes import Scenes
 from cortexrun_vision_cnnex.surround.sheet import Sheet
 

@@ -12,8 +12,8 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from cortexrun import InputError
-from cortexrun_vision_cnnex.context import Context
-from cortexrun_vision_cnnex.hebbian import Modulation
+from cortexrun_vision_cnnex.laterals.context import Context
+from cortexrun_vision_cnnex.laterals.hebbian import Modulation
 
 Lateral = Context | Modulation
 

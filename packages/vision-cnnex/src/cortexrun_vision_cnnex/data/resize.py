@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 from cortexrun import InputError
 from cortexrun.images import image_sizes, read_pictures
 from cortexrun.toolkit import in_threads
-from cortexrun_vision_cnnex.protocol import Reading
+from cortexrun_vision_cnnex.settings import Reading
 
 MOST_BYTES = 2**32
 LARGEST_KEPT_SIDE = 64

@@ -13,12 +13,17 @@ from torch import nn
 
 from cortexrun import InputError
 from cortexrun.toolkit import load_from_file, timed
-from cortexrun_vision_cnnex.attach import Rule, add_laterals
-from cortexrun_vision_cnnex.batches import outputs
-from cortexrun_vision_cnnex.data import ImageSet
-from cortexrun_vision_cnnex.evaluation import Scores, attack_scores, best_median, noise_scores
-from cortexrun_vision_cnnex.hebbian import Wiring
-from cortexrun_vision_cnnex.laterals import WithLaterals
+from cortexrun_vision_cnnex.data.sets import ImageSet
+from cortexrun_vision_cnnex.laterals.attach import Rule, add_laterals
+from cortexrun_vision_cnnex.laterals.batches import outputs
+from cortexrun_vision_cnnex.laterals.hebbian import Wiring
+from cortexrun_vision_cnnex.laterals.module import WithLaterals
+from cortexrun_vision_cnnex.robustness.evaluation import (
+    Scores,
+    attack_scores,
+    best_median,
+    noise_scores,
+)
 
 LEARNING_VALUES = 2**24  # the laterals learn from about this many pixel values of training images
 WIRINGS: dict[Rule, dict[str, Wiring]] = {

@@ -10,7 +10,7 @@ import pandas as pd
 from cortexrun import Table
 from cortexrun.figures import Figure, Plot, Series
 from cortexrun.stats import mean_interval
-from cortexrun_vision_cnnex.protocol import (
+from cortexrun_vision_cnnex.settings import (
     CLEAN,
     CONDITIONS,
     HEADLINES,
@@ -28,7 +28,7 @@ ATTACKS = ("unattacked", "fgsm", "pgd", "pgd-transfer")
 @cache
 def paper_table() -> pd.DataFrame:
     """Return Table 2 of Hu and Mihalas: per cent correct, each a mean of ten seeds."""
-    with (resources.files("cortexrun_vision_cnnex") / "table2.csv").open() as file:
+    with (resources.files("cortexrun_vision_cnnex.robustness") / "table2.csv").open() as file:
         return pd.read_csv(file).rename(columns={"accuracy": "paper"})
 
 

@@ -2,11 +2,12 @@
 
 from torch import nn
 
-from cortexrun_vision_cnnex import noise, stress
-from cortexrun_vision_cnnex.batches import accuracy, batches
-from cortexrun_vision_cnnex.data import ImageSet
-from cortexrun_vision_cnnex.laterals import WithLaterals, example_weight
-from cortexrun_vision_cnnex.protocol import CLEAN, CONDITIONS, OTHER_CONDITIONS, UNIT_NOISE
+from cortexrun_vision_cnnex import noise
+from cortexrun_vision_cnnex.data.sets import ImageSet
+from cortexrun_vision_cnnex.laterals.batches import accuracy, batches
+from cortexrun_vision_cnnex.laterals.module import WithLaterals, example_weight
+from cortexrun_vision_cnnex.robustness import stress
+from cortexrun_vision_cnnex.settings import CLEAN, CONDITIONS, OTHER_CONDITIONS, UNIT_NOISE
 
 MEDIAN_SIZES = (3, 5)
 ATTACKED_IMAGES = 512

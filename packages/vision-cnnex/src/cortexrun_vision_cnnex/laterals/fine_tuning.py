@@ -10,14 +10,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cortexrun import InputError, hardware
-from cortexrun_vision_cnnex import blocks
-from cortexrun_vision_cnnex.backprop import Backprop, quietly
-from cortexrun_vision_cnnex.batches import as_input, batches
-from cortexrun_vision_cnnex.kernels import BLOCK
-from cortexrun_vision_cnnex.laterals import WithLaterals, class_scores
-from cortexrun_vision_cnnex.network import UNITS, PaperCNN
-from cortexrun_vision_cnnex.stack import Stack, repeatable
-from cortexrun_vision_cnnex.training import require_finite, shuffled
+from cortexrun_vision_cnnex.cnn.cpu_sgd import Backprop, quietly
+from cortexrun_vision_cnnex.cnn.network import UNITS, PaperCNN
+from cortexrun_vision_cnnex.cnn.stacked_sgd import Stack, repeatable
+from cortexrun_vision_cnnex.cnn.training import require_finite, shuffled
+from cortexrun_vision_cnnex.kernels import blocks
+from cortexrun_vision_cnnex.kernels.convolution import BLOCK
+from cortexrun_vision_cnnex.laterals.batches import as_input, batches
+from cortexrun_vision_cnnex.laterals.module import WithLaterals, class_scores
 
 MOMENTUM = 0.9
 DECAY = 5e-4

@@ -11,8 +11,8 @@ import numpy as np
 
 from cortexrun import InputError, arrays, images
 from cortexrun.files import find_files
-from cortexrun_vision_cnnex.pictures import MOST_BYTES, read_stack
-from cortexrun_vision_cnnex.protocol import Reading
+from cortexrun_vision_cnnex.data.resize import MOST_BYTES, read_stack
+from cortexrun_vision_cnnex.settings import Reading
 
 Labelled = tuple[np.ndarray, np.ndarray]
 """uint8 images (n, channels, rows, columns) and their classes (n,)."""

@@ -5,7 +5,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from cortexrun_vision_cnnex import blocks
+from cortexrun_vision_cnnex.kernels import blocks
 
 Wiring = Literal["learned", "shuffled", "uniform", "off"]
 

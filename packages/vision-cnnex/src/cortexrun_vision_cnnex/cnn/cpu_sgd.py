@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 from torch import nn
 
-from cortexrun_vision_cnnex import kernels
-from cortexrun_vision_cnnex.blocks import aligned, raw
-from cortexrun_vision_cnnex.kernels import BLOCK, Floats
-from cortexrun_vision_cnnex.simd import NARROW
+from cortexrun_vision_cnnex.kernels import convolution
+from cortexrun_vision_cnnex.kernels.blocks import aligned, raw
+from cortexrun_vision_cnnex.kernels.convolution import BLOCK, Floats
+from cortexrun_vision_cnnex.kernels.simd import NARROW
 
 
 @contextmanager
@@ -48,19 +48,23 @@ class _ConvStage:
         if self.pad:
             self.padded[self.pad : -self.pad, self.pad : -self.pad] = x
         self.x, self.gain = self.padded if self.pad else x, gain
-        kernels.convolve.alone(x, self.weight, self.bias, self.pad, self.drive)
-        kernels.pool_relu(self.drive, gain, self.out, self.winner)
+        convolution.convolve.alone(x, self.weight, self.bias, self.pad, self.drive)
+        convolution.pool_relu(self.drive, gain, self.out, self.winner)
         return self.out
 
     def backward(self, d_out: Floats) -> None:
-        kernels.unpool(d_out, self.gain, self.winner, self.drive)  # the drive is no longer needed
-        kernels.correlate.alone(self.x, self.drive, self.partial, self.d_weight)
-        kernels.bias_gradient(d_out, self.gain, self.winner, self.d_bias)
+        convolution.unpool(
+            d_out, self.gain, self.winner, self.drive
+        )  # the drive is no longer needed
+        convolution.correlate.alone(self.x, self.drive, self.partial, self.d_weight)
+        convolution.bias_gradient(d_out, self.gain, self.winner, self.d_bias)
 
     def input_gradient(self) -> Floats:
         turned = np.ascontiguousarray(self.weight[::-1, ::-1].swapaxes(2, 3))
         no_bias = np.zeros(turned.shape[3], np.float32)
-        kernels.convolve.alone(self.drive, turned, no_bias, len(turned) - 1 - self.pad, self.d_x)
+        convolution.convolve.alone(
+            self.drive, turned, no_bias, len(turned) - 1 - self.pad, self.d_x
+        )
         return self.d_x
 
 
@@ -124,7 +128,7 @@ class Backprop:
         pace, carried, decayed, spared = np.array([rate, momentum, decay, 0], np.float32)
         for x, velocity, gradient in zip(self.parameters, self.velocities, gradients, strict=True):
             own = decayed if x.ndim > 1 else spared
-            kernels.descend(x.ravel(), velocity.ravel(), gradient.ravel(), pace, carried, own)
+            convolution.descend(x.ravel(), velocity.ravel(), gradient.ravel(), pace, carried, own)
 
     @torch.no_grad()
     def write_back(self) -> None:

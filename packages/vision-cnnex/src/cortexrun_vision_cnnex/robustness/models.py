@@ -11,16 +11,21 @@ from typing import Any
 from torch import Tensor, nn
 
 from cortexrun.toolkit import Entry, cached, timed
-from cortexrun_vision_cnnex import strengths
-from cortexrun_vision_cnnex.attach import add_laterals
-from cortexrun_vision_cnnex.data import ImageSet
-from cortexrun_vision_cnnex.evaluation import Scores, attack_scores, best_median, noise_scores
-from cortexrun_vision_cnnex.hebbian import Modulation, UniformModulation, Wiring, rewired
-from cortexrun_vision_cnnex.laterals import WithLaterals, restore
-from cortexrun_vision_cnnex.network import PaperCNN
-from cortexrun_vision_cnnex.trainer import Trainer, arrays, tensors
-from cortexrun_vision_cnnex.training import Recipe
-from cortexrun_vision_cnnex.tuning import fine_tune
+from cortexrun_vision_cnnex.cnn.network import PaperCNN
+from cortexrun_vision_cnnex.cnn.training import Recipe
+from cortexrun_vision_cnnex.data.sets import ImageSet
+from cortexrun_vision_cnnex.laterals.attach import add_laterals
+from cortexrun_vision_cnnex.laterals.fine_tuning import fine_tune
+from cortexrun_vision_cnnex.laterals.hebbian import Modulation, UniformModulation, Wiring, rewired
+from cortexrun_vision_cnnex.laterals.module import WithLaterals, restore
+from cortexrun_vision_cnnex.robustness import strengths
+from cortexrun_vision_cnnex.robustness.evaluation import (
+    Scores,
+    attack_scores,
+    best_median,
+    noise_scores,
+)
+from cortexrun_vision_cnnex.robustness.network_cache import Trainer, arrays, tensors
 
 CONTEXT_IMAGES = 8192
 

@@ -11,10 +11,10 @@ from pydantic import BeforeValidator, Field, model_validator
 from cortexrun import Experiment, Reproduction, Result, Source
 from cortexrun.files import checksum
 from cortexrun.toolkit import Device, File, Names, Seed, file_of, flag
-from cortexrun_vision_cnnex.protocol import PLUS_MODELS, ExtraModel, Reading, Regulariser, Training
+from cortexrun_vision_cnnex.settings import PLUS_MODELS, ExtraModel, Reading, Regulariser, Training
 
 if TYPE_CHECKING:
-    from cortexrun_vision_cnnex.data import ImageSet
+    from cortexrun_vision_cnnex.data.sets import ImageSet
 
 _OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
@@ -67,9 +67,9 @@ class VisionCnnex(Experiment, Training, Reading):
         return self
 
     def run(self) -> Result:
-        from cortexrun_vision_cnnex import study
+        from cortexrun_vision_cnnex.robustness import run
 
-        return study.run(self, study.trainer_for([self], self._load()))
+        return run.run(self, run.trainer_for([self], self._load()))
 
     def inputs(self) -> Any:
         return [self.data, self.part(Reading).key(), self.network, self.weights]
@@ -88,22 +88,22 @@ class VisionCnnex(Experiment, Training, Reading):
     @classmethod
     def run_batch(cls, experiments: Sequence[Self]) -> Iterator[tuple[int, Result | Exception]]:
         """Read the data and make its noisy images once, and on a GPU train networks together."""
-        from cortexrun_vision_cnnex import study
+        from cortexrun_vision_cnnex.robustness import run
 
-        trainer = study.trainer_for(experiments, experiments[0]._load())
+        trainer = run.trainer_for(experiments, experiments[0]._load())
         for index, experiment in enumerate(experiments):
             try:
-                yield index, study.run(experiment, trainer)
+                yield index, run.run(experiment, trainer)
             except Exception as error:
                 yield index, error
 
     @classmethod
     def reproduce(cls, request: Reproduction) -> Result:
-        from cortexrun_vision_cnnex.reproduction import reproduce
+        from cortexrun_vision_cnnex.robustness.reproduction import reproduce
 
         return reproduce(request)
 
     def _load(self) -> ImageSet:
-        from cortexrun_vision_cnnex.data import load
+        from cortexrun_vision_cnnex.data.sets import load
 
         return load(self.data[0], self.part(Reading))

@@ -9,8 +9,8 @@ import torch
 from torch import Generator, Tensor, nn
 from torch.nn import functional
 
-from cortexrun_vision_cnnex import blocks
-from cortexrun_vision_cnnex.laterals import class_scores
+from cortexrun_vision_cnnex.kernels import blocks
+from cortexrun_vision_cnnex.laterals.module import class_scores
 
 PGD_STEPS = 20
 

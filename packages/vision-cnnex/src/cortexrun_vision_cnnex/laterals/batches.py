@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from cortexrun import InputError
-from cortexrun_vision_cnnex import blocks
-from cortexrun_vision_cnnex.kernels import BLOCK
-from cortexrun_vision_cnnex.laterals import WithLaterals, class_scores, example_weight
-from cortexrun_vision_cnnex.network import PaperCNN
+from cortexrun_vision_cnnex.cnn.network import PaperCNN
+from cortexrun_vision_cnnex.kernels import blocks
+from cortexrun_vision_cnnex.kernels.convolution import BLOCK
+from cortexrun_vision_cnnex.laterals.module import WithLaterals, class_scores, example_weight
 
 Images = Tensor | np.ndarray | Iterable[Any]
 """(n, channels, rows, columns), or batches of that shape, alone or first in a tuple."""

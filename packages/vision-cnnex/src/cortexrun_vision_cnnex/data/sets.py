@@ -12,10 +12,11 @@ from torch import Tensor
 
 from cortexrun import InputError, Source
 from cortexrun.files import download
-from cortexrun_vision_cnnex import formats, noise
-from cortexrun_vision_cnnex.formats import Contents, Labelled
-from cortexrun_vision_cnnex.network import SMALLEST_SIDE
-from cortexrun_vision_cnnex.protocol import CONDITIONS, Condition, Reading
+from cortexrun_vision_cnnex import noise
+from cortexrun_vision_cnnex.cnn.network import SMALLEST_SIDE
+from cortexrun_vision_cnnex.data import formats
+from cortexrun_vision_cnnex.data.formats import Contents, Labelled
+from cortexrun_vision_cnnex.settings import CONDITIONS, Condition, Reading
 
 MNIST_URL = "https://ossci-datasets.s3.amazonaws.com/mnist"
 MNIST_FILES = {

@@ -12,13 +12,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cortexrun import LearningError, hardware
-from cortexrun_vision_cnnex import kernels
-from cortexrun_vision_cnnex.backprop import Backprop, quietly
-from cortexrun_vision_cnnex.blocks import aligned
-from cortexrun_vision_cnnex.kernels import BLOCK
-from cortexrun_vision_cnnex.network import UNITS, PaperCNN
-from cortexrun_vision_cnnex.protocol import DROPOUT, WEIGHT_DECAY, Regulariser, Training
-from cortexrun_vision_cnnex.stack import Stack, repeatable
+from cortexrun_vision_cnnex.cnn.cpu_sgd import Backprop, quietly
+from cortexrun_vision_cnnex.cnn.network import UNITS, PaperCNN
+from cortexrun_vision_cnnex.cnn.stacked_sgd import Stack, repeatable
+from cortexrun_vision_cnnex.kernels import convolution
+from cortexrun_vision_cnnex.kernels.blocks import aligned
+from cortexrun_vision_cnnex.kernels.convolution import BLOCK
+from cortexrun_vision_cnnex.settings import DROPOUT, WEIGHT_DECAY, Regulariser, Training
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def train(images: Tensor, labels: Tensor, classes: int, recipe: Recipe) -> Paper
             minibatches = np.split(order.numpy(), range(BLOCK, len(order), BLOCK))
             dropouts = (part.numpy() for part in (kept / (1 - recipe.dropout)).split(UNITS, dim=1))
             for chosen, *gains in zip(minibatches, *dropouts, strict=True):
-                kernels.gather(words.take(chosen, axis=0), scale, shift, x.reshape(-1, BLOCK))
+                convolution.gather(words.take(chosen, axis=0), scale, shift, x.reshape(-1, BLOCK))
                 gradients = working.gradients(x, answers[chosen], gains)
                 working.descend(gradients, training.learning_rate, training.momentum, recipe.decay)
     working.write_back()

@@ -10,9 +10,9 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.grad import conv2d_weight
 
-from cortexrun_vision_cnnex import kernels
-from cortexrun_vision_cnnex.kernels import BLOCK, Floats
-from cortexrun_vision_cnnex.simd import NARROW
+from cortexrun_vision_cnnex.kernels import convolution
+from cortexrun_vision_cnnex.kernels.convolution import BLOCK, Floats
+from cortexrun_vision_cnnex.kernels.simd import NARROW
 
 # Until glibc has seen a large array freed, it hands each block's memory back to the system and
 # takes it again, which doubles the time of a test.
@@ -59,7 +59,7 @@ def conv2d(x: Tensor, weight: Tensor, bias: Tensor | None = None, pad: int = 0) 
     offset = (
         np.zeros(len(weight), np.float32) if bias is None else bias.contiguous().numpy(force=True)
     )
-    kernels.convolve(raw(x), raw(weight), offset, pad, out)
+    convolution.convolve(raw(x), raw(weight), offset, pad, out)
     return _tensor(out)
 
 
@@ -68,7 +68,7 @@ def max_pool(x: Tensor) -> Tensor:
     if not is_block(x):
         return functional.max_pool2d(x, 2)
     out = aligned(x.shape[2] // 2, x.shape[3] // 2, x.shape[1], BLOCK)
-    kernels.pool(raw(x), out)
+    convolution.pool(raw(x), out)
     return _tensor(out)
 
 
@@ -89,7 +89,7 @@ def lagged_products(x: Tensor, reach: int) -> Tensor:
     if is_block(x):
         padded = functional.pad(x.permute(2, 3, 1, 0), (0, 0, 0, 0, reach, reach))
         out = aligned(reach + 1, width, channels, channels)
-        kernels.correlate(padded.numpy(), raw(x), aligned(out.size * NARROW), out)
+        convolution.correlate(padded.numpy(), raw(x), aligned(out.size * NARROW), out)
         below = _tensor(out)
     else:
         below = conv2d_weight(functional.pad(x, (reach, reach, 0, reach)), shape, x)

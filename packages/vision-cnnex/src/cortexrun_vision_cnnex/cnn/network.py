@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from cortexrun_vision_cnnex import blocks
-from cortexrun_vision_cnnex.protocol import Scaling
+from cortexrun_vision_cnnex.kernels import blocks
+from cortexrun_vision_cnnex.settings import Scaling
 
 UNITS = (10, 20, 50)  # channels of the two convolutions, and hidden units
 SMALLEST_SIDE = 16

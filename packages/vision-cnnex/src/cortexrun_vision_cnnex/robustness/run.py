@@ -8,23 +8,23 @@ import torch
 
 from cortexrun import Result, Table, hardware
 from cortexrun.toolkit import track
-from cortexrun_vision_cnnex import connections, summary
-from cortexrun_vision_cnnex.data import ImageSet
-from cortexrun_vision_cnnex.family import Family
-from cortexrun_vision_cnnex.laterals import WithLaterals
-from cortexrun_vision_cnnex.own_network import OwnFamily, load_network
-from cortexrun_vision_cnnex.protocol import (
+from cortexrun_vision_cnnex.cnn.stacked_sgd import repeatable
+from cortexrun_vision_cnnex.cnn.training import Recipe
+from cortexrun_vision_cnnex.data.sets import ImageSet
+from cortexrun_vision_cnnex.laterals.module import WithLaterals
+from cortexrun_vision_cnnex.robustness import connections, summary
+from cortexrun_vision_cnnex.robustness.models import Family
+from cortexrun_vision_cnnex.robustness.network_cache import TRAINED_MODELS, Trainer, arrays
+from cortexrun_vision_cnnex.robustness.own_network import OwnFamily, load_network
+from cortexrun_vision_cnnex.settings import (
     ATTACKED_MODELS,
     CITATION,
     TABLE_MODELS,
     Training,
 )
-from cortexrun_vision_cnnex.stack import repeatable
-from cortexrun_vision_cnnex.trainer import TRAINED_MODELS, Trainer, arrays
-from cortexrun_vision_cnnex.training import Recipe
 
 if TYPE_CHECKING:
-    from cortexrun_vision_cnnex.experiment import VisionCnnex
+    from cortexrun_vision_cnnex.robustness.command import VisionCnnex
 
 HOW_CHOSEN = (
     "The strengths of cnnex and its controls, and the median filter's size, were chosen on "

@@ -14,8 +14,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cortexrun_vision_cnnex import blocks
-from cortexrun_vision_cnnex.hebbian import Wiring, pair_counts, rewired
+from cortexrun_vision_cnnex.kernels import blocks
+from cortexrun_vision_cnnex.laterals.hebbian import Wiring, pair_counts, rewired
 
 DRIFT = 0.3  # the expected drift of a channel's mean, as a share of the channel's variance
 PRIVATE = 0.02  # the share of a unit's unreliability that it does not share with its neighbours

@@ -6,9 +6,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from cortexrun.figures import Figure, Mosaic, Plot, Series
-from cortexrun_vision_cnnex.data import ImageSet
-from cortexrun_vision_cnnex.hebbian import rewired, surround_mask
-from cortexrun_vision_cnnex.protocol import CLEAN
+from cortexrun_vision_cnnex.data.sets import ImageSet
+from cortexrun_vision_cnnex.laterals.hebbian import rewired, surround_mask
+from cortexrun_vision_cnnex.settings import CLEAN
 
 Arrays = dict[str, np.ndarray]
 

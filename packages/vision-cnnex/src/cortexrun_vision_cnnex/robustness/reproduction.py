@@ -9,8 +9,9 @@ import pandas as pd
 from cortexrun import InputError, Reproduction, Result, Table, hardware
 from cortexrun.stats import mean_interval
 from cortexrun.toolkit import Claim, Plan, borrow_figures, claims_table, run_plan, tally
-from cortexrun_vision_cnnex import summary
-from cortexrun_vision_cnnex.protocol import (
+from cortexrun_vision_cnnex.robustness import summary
+from cortexrun_vision_cnnex.robustness.run import HOW_CHOSEN
+from cortexrun_vision_cnnex.settings import (
     CITATION,
     CLEAN,
     CONDITIONS,
@@ -18,7 +19,6 @@ from cortexrun_vision_cnnex.protocol import (
     PLUS_MODELS,
     Regulariser,
 )
-from cortexrun_vision_cnnex.study import HOW_CHOSEN
 
 SEEDS = 10
 DETAILED_SEEDS = 3

@@ -6,11 +6,11 @@ import itertools
 import torch
 from torch import Tensor
 
-from cortexrun_vision_cnnex.batches import inputs
-from cortexrun_vision_cnnex.hebbian import HebbianRule, Modulation, modulate
-from cortexrun_vision_cnnex.laterals import WithLaterals
-from cortexrun_vision_cnnex.network import PaperCNN
-from cortexrun_vision_cnnex.protocol import STRENGTHS, SURROUNDS
+from cortexrun_vision_cnnex.cnn.network import PaperCNN
+from cortexrun_vision_cnnex.laterals.batches import inputs
+from cortexrun_vision_cnnex.laterals.hebbian import HebbianRule, Modulation, modulate
+from cortexrun_vision_cnnex.laterals.module import WithLaterals
+from cortexrun_vision_cnnex.settings import STRENGTHS, SURROUNDS
 
 
 @torch.no_grad()

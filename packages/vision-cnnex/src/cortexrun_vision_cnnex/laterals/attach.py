@@ -14,11 +14,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cortexrun import InputError
-from cortexrun_vision_cnnex import context, noise
-from cortexrun_vision_cnnex.batches import Images, as_input, batches, outputs
-from cortexrun_vision_cnnex.context import ContextRule, ContextSettings
-from cortexrun_vision_cnnex.hebbian import HebbianRule, Modulation, Wiring, rewired
-from cortexrun_vision_cnnex.laterals import Lateral, WithLaterals
+from cortexrun_vision_cnnex import noise
+from cortexrun_vision_cnnex.laterals import context
+from cortexrun_vision_cnnex.laterals.batches import Images, as_input, batches, outputs
+from cortexrun_vision_cnnex.laterals.context import ContextRule, ContextSettings
+from cortexrun_vision_cnnex.laterals.hebbian import HebbianRule, Modulation, Wiring, rewired
+from cortexrun_vision_cnnex.laterals.module import Lateral, WithLaterals
 
 Rule = Literal["context", "paper"]
 

@@ -19,7 +19,7 @@ import torch
 from numba import njit
 from numpy.typing import NDArray
 
-from cortexrun_vision_cnnex.simd import NARROW, WIDE, fma, load, splat, store
+from cortexrun_vision_cnnex.kernels.simd import NARROW, WIDE, fma, load, splat, store
 
 BLOCK = 64
 MOST_THREADS = 8  # the paper's second layer has no more rows to share out

@@ -10,12 +10,13 @@ from torch import Tensor
 
 from cortexrun import hardware
 from cortexrun.toolkit import MAX_THREADS, cache, in_threads, timed
-from cortexrun_vision_cnnex import noise, training
-from cortexrun_vision_cnnex.backprop import quietly
-from cortexrun_vision_cnnex.data import ImageSet
-from cortexrun_vision_cnnex.network import PaperCNN
-from cortexrun_vision_cnnex.protocol import CONDITIONS
-from cortexrun_vision_cnnex.training import Recipe
+from cortexrun_vision_cnnex import noise
+from cortexrun_vision_cnnex.cnn import training
+from cortexrun_vision_cnnex.cnn.cpu_sgd import quietly
+from cortexrun_vision_cnnex.cnn.network import PaperCNN
+from cortexrun_vision_cnnex.cnn.training import Recipe
+from cortexrun_vision_cnnex.data.sets import ImageSet
+from cortexrun_vision_cnnex.settings import CONDITIONS
 
 REVISION = 1  # raise it whenever a change to the code would change a cached result
 TRAINED_MODELS = ("cnn", "cnn-noise-trained")

@@ -1,0 +1,1 @@
+"""Lateral connections for any torch network: their rules, their module and their fine-tuning."""
