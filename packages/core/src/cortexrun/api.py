@@ -66,6 +66,7 @@ class _Fit(WhiteningSettings):
     device: Device = "auto"
 
 
+@hardware.full_precision()
 def fit(algo: Any, samples: Any, **settings: Any) -> Model:
     """Fit a learner to samples (samples, features), numpy or torch, which are left unchanged.
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cache
+from typing import Any
 
 from cortexrun.errors import InputError
 from cortexrun.lazy import np, torch
@@ -39,6 +41,43 @@ def stacks_models(name: str) -> bool:
 def gpu_count() -> int:
     """Return the number of CUDA devices."""
     return int(torch.cuda.device_count())
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """Make products and convolutions true float32, whatever torch's global flags say.
+
+    TF32, autocast and the default dtype are set aside and then restored. It also decorates a
+    function, as `@full_precision()`.
+    """
+    with ExitStack() as undo:
+        _hold_kernels_to_float32(undo)
+        undo.callback(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_default_dtype(torch.float32)
+        for kind in ("cpu", "cuda"):
+            undo.callback(torch.set_autocast_enabled, kind, torch.is_autocast_enabled(kind))
+            torch.set_autocast_enabled(kind, False)
+        yield
+
+
+def _hold_kernels_to_float32(undo: ExitStack) -> None:
+    """Clear both of torch's sets of flags: it refuses to read the older while the two disagree."""
+    backends: Any = torch.backends
+    cudnn, mkldnn = backends.cudnn, backends.mkldnn
+    kernels = backends.cuda.matmul, cudnn.conv, cudnn.rnn, mkldnn.matmul, mkldnn.conv, mkldnn.rnn
+    for flags in (backends, cudnn, *kernels):  # parents first, since an unset flag reads as theirs
+        undo.callback(setattr, flags, "fp32_precision", flags.fp32_precision)
+        flags.fp32_precision = "none"
+    undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+    torch.set_float32_matmul_precision("highest")
+    try:
+        allowed = cudnn.allow_tf32
+    except RuntimeError:  # it disagrees with the flags just cleared
+        allowed = True
+    undo.callback(setattr, cudnn, "allow_tf32", allowed)
+    cudnn.allow_tf32 = False
+    for flags in kernels:
+        flags.fp32_precision = "ieee"
 
 
 def low_precision(device: torch.device, precision: str = "auto") -> torch.dtype:

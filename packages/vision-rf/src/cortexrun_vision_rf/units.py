@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from cortexrun import InputError
+from cortexrun import InputError, hardware
 from cortexrun.arrays import require_finite
 from cortexrun.lazy import np, pd, torch
 
@@ -43,6 +43,7 @@ def require_measurable(shape: tuple[int, ...]) -> None:
         )
 
 
+@hardware.full_precision()
 def _table(fields: ArrayLike | torch.Tensor, *, with_gabors: bool) -> pd.DataFrame:
     stack = fields.detach() if torch.is_tensor(fields) else torch.tensor(np.array(fields, float))
     stack = stack[None] if stack.ndim == 2 else stack

@@ -68,6 +68,7 @@ class Model:
         unused = self.weights.unused
         return np.zeros(len(self.filters), bool) if unused is None else unused.numpy()
 
+    @hardware.full_precision()
     def transform(self, samples: Any) -> Any:
         """Return the nonlinear responses (samples, units), as numpy or torch like the input."""
         learner = self._learner()
@@ -89,6 +90,7 @@ class Model:
 
         return Encoder(self, self._learner(), stride)
 
+    @hardware.full_precision()
     def resume(
         self, samples: Any, *, seed: int = 0, device: str = "auto", **settings: Any
     ) -> Model:
