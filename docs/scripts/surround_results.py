@@ -57,12 +57,12 @@ def each(results):
 
 def verdict(results, run):
     distances = [x.metrics[INDEX] for x in results]
-    left = np.mean(distances) - macaque.GOAL_L1
+    left = np.mean(distances) - macaque.SAMPLING_L1
     outcome = f"missed by {left:.2f}" if left > 0 else "met"
     units, side, _ = run.fields.shape
     lost = sum(x.metrics["units"] - x.metrics["units_kept"] for x in results)
     return f"""\
-**The goal, an L1 of {macaque.GOAL_L1} from the macaque's suppression indices, is {outcome}.**
+**The goal, an L1 of {macaque.SAMPLING_L1} from the macaque's suppression indices, is {outcome}.**
 The seeds give {each(results)}. A perfect model of this many \
 units would score {mean(results, f"{INDEX}_floor")} on average.
 The fields are those of `{run.settings["algo"]}`: {units} \

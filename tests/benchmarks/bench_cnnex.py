@@ -42,7 +42,7 @@ from cortexrun_vision_cnnex.data import sets
 from cortexrun_vision_cnnex.laterals.batches import accuracy, outputs
 from cortexrun_vision_cnnex.laterals.hebbian import Modulation, pair_counts
 from cortexrun_vision_cnnex.robustness import strengths
-from cortexrun_vision_cnnex.robustness.network_cache import Trainer
+from cortexrun_vision_cnnex.robustness.network_cache import NetworkCache
 from cortexrun_vision_cnnex.robustness.summary import heading
 from cortexrun_vision_cnnex.settings import (
     CLEAN,
@@ -306,7 +306,7 @@ def readings(source):
         {"padding": 2},
     ):
         for seed in DEVELOPMENT_SEEDS:
-            net = Trainer(images).network("cnn", Recipe(Training(**reading), "none", seed), {})
+            net = NetworkCache(images).network("cnn", Recipe(Training(**reading), "none", seed), {})
             label = ", ".join(f"{name} {x}" for name, x in reading.items()) or "default"
             yield {"reading": label, "seed": seed} | on_validation(net, images)
 
@@ -321,7 +321,7 @@ def parts(source):
         "surprise": lambda context: context.threshold.zero_(),
     }
     for seed in DEVELOPMENT_SEEDS:
-        net = Trainer(images).network("cnn", Recipe(Training(), "none", seed), {})
+        net = NetworkCache(images).network("cnn", Recipe(Training(), "none", seed), {})
         sources = {"images": images.train.images[:8192], "validation": images.validation.images}
         whole = add_laterals(net, **sources)
         models = {}

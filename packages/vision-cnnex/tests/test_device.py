@@ -16,7 +16,7 @@ from cortexrun_vision_cnnex.data import sets
 from cortexrun_vision_cnnex.laterals.batches import outputs
 from cortexrun_vision_cnnex.robustness import stress
 from cortexrun_vision_cnnex.robustness.command import VisionCnnex
-from cortexrun_vision_cnnex.robustness.network_cache import Trainer
+from cortexrun_vision_cnnex.robustness.network_cache import NetworkCache
 from cortexrun_vision_cnnex.settings import Training
 
 aten = torch.ops.aten
@@ -172,11 +172,11 @@ def test_stacks_fit_the_memory_skip_the_cache_and_outlive_a_divergence(
     wild = Recipe(settings.model_copy(update={"learning_rate": 1e30}), "none", 0)
     recipes = [Recipe(settings, "d", seed) for seed in range(5)]
     recipes.append(Recipe(Training(epochs=1), "d", 0))
-    alone = Trainer(images).network("cnn", recipes[0], {})
-    trainer = Trainer(images, [("cnn", x) for x in (wild, *recipes)])
+    alone = NetworkCache(images).network("cnn", recipes[0], {})
+    networks = NetworkCache(images, [("cnn", x) for x in (wild, *recipes)])
     with pytest.raises(LearningError):
-        trainer.network("cnn", wild, {})
-    nets = [trainer.network("cnn", recipe, {}) for recipe in recipes]
+        networks.network("cnn", wild, {})
+    nets = [networks.network("cnn", recipe, {}) for recipe in recipes]
     assert stacks == [1, 3, 2, 1]
     assert nets[0].fc1.weight.equal(alone.fc1.weight)
     split = images.train.to(CPU)

@@ -119,10 +119,10 @@ def test_white_noise_teaches_no_surround(learn):
 
 def test_other_cells_move_the_fitted_row_and_no_other(textured, monkeypatch):
     before = cortexrun.run("surround", run_dir=textured, **SMALL)
-    real = macaque.Measure.cells
+    real = macaque.SurroundMeasure.cells
     unsuppressed = replace(macaque.INDEX.cells(), weights=np.eye(10)[0] * 190)
     monkeypatch.setattr(
-        macaque.Measure, "cells", lambda x: unsuppressed if x is macaque.INDEX else real(x)
+        macaque.SurroundMeasure, "cells", lambda x: unsuppressed if x is macaque.INDEX else real(x)
     )
     after = cortexrun.run("surround", run_dir=textured, **SMALL)
     assert after.metrics["fitted_coupling"] == 0 < before.metrics["fitted_coupling"]

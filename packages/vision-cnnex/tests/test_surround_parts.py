@@ -206,4 +206,4 @@ def test_the_macaques_numbers_and_the_goal_that_follows_from_them():
     assert macaque.mean_index() == 0.38
     shares = macaque.INDEX.cells().shares
     distances = l1_distance(np.random.default_rng(0).multinomial(190, shares, 20_000), shares)
-    assert np.quantile(distances, 0.95) == pytest.approx(macaque.GOAL_L1, abs=0.005)
+    assert np.quantile(distances, 0.95) == pytest.approx(macaque.SAMPLING_L1, abs=0.005)

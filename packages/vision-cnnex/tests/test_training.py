@@ -10,7 +10,7 @@ from cortexrun import LearningError
 from cortexrun_vision_cnnex.cnn import training
 from cortexrun_vision_cnnex.cnn.network import PaperCNN
 from cortexrun_vision_cnnex.cnn.training import Recipe
-from cortexrun_vision_cnnex.robustness.network_cache import Trainer
+from cortexrun_vision_cnnex.robustness.network_cache import NetworkCache
 from cortexrun_vision_cnnex.settings import Training
 
 CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -80,7 +80,7 @@ def test_an_epoch_repeats_no_image(count, whole, used):
 def test_divergence_names_the_flag(digits):
     wild = Training(epochs=1).model_copy(update={"learning_rate": 1e12})
     with pytest.raises(LearningError, match="--learning-rate"):
-        Trainer(digits).network("cnn", Recipe(wild, "wd", 0), {})
+        NetworkCache(digits).network("cnn", Recipe(wild, "wd", 0), {})
 
 
 def test_training_leaves_the_global_generator_alone():
@@ -117,9 +117,9 @@ def test_kernels_on_two_threads_learn_the_very_same_laterals(monkeypatch):
 def test_a_network_for_each_thread_gives_the_very_same_networks(digits, monkeypatch):
     recipes = [Recipe(Training(epochs=1), "wd+d", seed) for seed in range(3)]
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
-    trainer, timed = Trainer(digits, [("cnn", x) for x in recipes]), []
+    networks, timed = NetworkCache(digits, [("cnn", x) for x in recipes]), []
     for recipe in recipes:
-        together = trainer.network("cnn", recipe, seconds := {})
+        together = networks.network("cnn", recipe, seconds := {})
         alone = training.train(digits.train.images, digits.train.labels, 10, recipe)
         assert together.fc1.weight.equal(alone.fc1.weight)
         timed.append(bool(seconds))

@@ -68,7 +68,7 @@ class _ConvStage:
         return self.d_x
 
 
-class Backprop:
+class KernelSGD:
     """A working copy of some convolutions and two linear layers, and their SGD state."""
 
     def __init__(

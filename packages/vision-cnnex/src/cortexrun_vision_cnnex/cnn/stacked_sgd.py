@@ -1,22 +1,32 @@
 """Several of the paper's networks as one, so that a GPU trains them all in each step.
 
-It is what `backprop` is to the CPU, and tests hold both to torch's autograd and SGD.
+It is what `cpu_sgd` is to the CPU, and tests hold both to torch's autograd and SGD.
 """
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-
-def repeatable() -> AbstractContextManager[None]:
-    """Hold a GPU's convolutions to full float32, and to algorithms whose results repeat."""
-    return torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
+from cortexrun import hardware
 
 
-class Stack:
+@contextmanager
+def repeatable() -> Iterator[None]:
+    """Hold convolutions to full float32 and, on a GPU, to algorithms whose results repeat."""
+    cudnn = torch.backends.cudnn
+    before = cudnn.deterministic, cudnn.benchmark
+    cudnn.deterministic, cudnn.benchmark = True, False
+    try:
+        with hardware.full_precision():
+            yield
+    finally:
+        cudnn.deterministic, cudnn.benchmark = before
+
+
+class StackedSGD:
     """A working copy of each model's convolutions and two linear layers, and their SGD state.
 
     Each model is one group of a grouped convolution, and one row of `weights`.

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cortexrun import LearningError, hardware
-from cortexrun_vision_cnnex.cnn.cpu_sgd import Backprop, quietly
+from cortexrun_vision_cnnex.cnn.cpu_sgd import KernelSGD, quietly
 from cortexrun_vision_cnnex.cnn.network import UNITS, PaperCNN
-from cortexrun_vision_cnnex.cnn.stacked_sgd import Stack, repeatable
+from cortexrun_vision_cnnex.cnn.stacked_sgd import StackedSGD, repeatable
 from cortexrun_vision_cnnex.kernels import convolution
 from cortexrun_vision_cnnex.kernels.blocks import aligned
 from cortexrun_vision_cnnex.kernels.convolution import BLOCK
@@ -62,7 +62,7 @@ def train(images: Tensor, labels: Tensor, classes: int, recipe: Recipe) -> Paper
     (net,), (generator,) = _untrained(images, classes, [recipe])
     channels, rows, columns = images.shape[1:]
     training = recipe.training
-    working = Backprop([net.conv1, net.conv2], net.fc1, net.fc2, (rows, columns, channels))
+    working = KernelSGD([net.conv1, net.conv2], net.fc1, net.fc2, (rows, columns, channels))
     pixels = images.permute(0, 2, 3, 1).flatten(1)
     if spare := -pixels.shape[1] % 4:
         pixels = functional.pad(pixels, (0, spare))
@@ -94,7 +94,7 @@ def train_stack(
     nets, generators = _untrained(images, classes, recipes)
     layers: list[list[nn.Conv2d | nn.Linear]] = [[x.conv1, x.conv2, x.fc1, x.fc2] for x in nets]
     momenta, decays = [x.training.momentum for x in recipes], [x.decay for x in recipes]
-    stack = Stack(layers, momenta, decays, device)
+    stack = StackedSGD(layers, momenta, decays, device)
     rates = torch.tensor([[x.training.learning_rate] for x in recipes]).to(device)
     boosts = torch.tensor([[1 / (1 - x.dropout)] for x in recipes]).to(device)
     mean, spread = nets[0].mean.to(device), nets[0].spread.to(device)

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cortexrun import InputError, hardware
-from cortexrun_vision_cnnex.cnn.cpu_sgd import Backprop, quietly
+from cortexrun_vision_cnnex.cnn.cpu_sgd import KernelSGD, quietly
 from cortexrun_vision_cnnex.cnn.network import UNITS, PaperCNN
-from cortexrun_vision_cnnex.cnn.stacked_sgd import Stack, repeatable
+from cortexrun_vision_cnnex.cnn.stacked_sgd import StackedSGD, repeatable
 from cortexrun_vision_cnnex.cnn.training import require_finite, shuffled
 from cortexrun_vision_cnnex.kernels import blocks
 from cortexrun_vision_cnnex.kernels.convolution import BLOCK
@@ -115,7 +115,7 @@ def _descend_by_kernels(net: PaperCNN, steps: Iterator[Step]) -> None:
     for x, labels, rate in steps:
         pooled = blocks.max_pool(net.first(x))
         block = blocks.raw(pooled if len(x) == BLOCK else pooled[torch.arange(BLOCK) % len(x)])
-        working = working or Backprop([net.conv2], net.fc1, net.fc2, block.shape[:3])
+        working = working or KernelSGD([net.conv2], net.fc1, net.fc2, block.shape[:3])
         working.descend(
             working.gradients(block, labels.cpu().numpy(), no_dropout), rate, MOMENTUM, DECAY
         )
@@ -126,7 +126,7 @@ def _descend_by_kernels(net: PaperCNN, steps: Iterator[Step]) -> None:
 @torch.no_grad()
 def _descend_by_graphs(model: WithLaterals, net: PaperCNN, steps: Iterator[Step]) -> None:
     device = net.mean.device
-    stack = Stack([[net.conv2, net.fc1, net.fc2]], [MOMENTUM], [DECAY], device)
+    stack = StackedSGD([[net.conv2, net.fc1, net.fc2]], [MOMENTUM], [DECAY], device)
 
     def step(x: Tensor, labels: Tensor, rate: Tensor) -> None:
         pooled, no_dropout = blocks.max_pool(net.first(x)), x.new_ones(len(x), 1, 1)

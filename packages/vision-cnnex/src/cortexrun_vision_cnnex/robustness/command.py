@@ -69,7 +69,7 @@ class VisionCnnex(Experiment, Training, Reading):
     def run(self) -> Result:
         from cortexrun_vision_cnnex.robustness import run
 
-        return run.run(self, run.trainer_for([self], self._load()))
+        return run.run(self, run.networks_for([self], self._load()))
 
     def inputs(self) -> Any:
         return [self.data, self.part(Reading).key(), self.network, self.weights]
@@ -90,10 +90,10 @@ class VisionCnnex(Experiment, Training, Reading):
         """Read the data and make its noisy images once, and on a GPU train networks together."""
         from cortexrun_vision_cnnex.robustness import run
 
-        trainer = run.trainer_for(experiments, experiments[0]._load())
+        networks = run.networks_for(experiments, experiments[0]._load())
         for index, experiment in enumerate(experiments):
             try:
-                yield index, run.run(experiment, trainer)
+                yield index, run.run(experiment, networks)
             except Exception as error:
                 yield index, error
 

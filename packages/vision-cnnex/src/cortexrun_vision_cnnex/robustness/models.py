@@ -25,22 +25,22 @@ from cortexrun_vision_cnnex.robustness.evaluation import (
     best_median,
     noise_scores,
 )
-from cortexrun_vision_cnnex.robustness.network_cache import Trainer, arrays, tensors
+from cortexrun_vision_cnnex.robustness.network_cache import NetworkCache, arrays, tensors
 
 CONTEXT_IMAGES = 8192
 
 
 @dataclass
 class Family:
-    """The models of `protocol.MODELS` for one data set, regulariser and seed."""
+    """The models of `settings.MODELS` for one data set, regulariser and seed."""
 
-    trainer: Trainer
+    networks: NetworkCache
     recipe: Recipe
     seconds: dict[str, float] = field(default_factory=dict)
 
     @property
     def data(self) -> ImageSet:
-        return self.trainer.data
+        return self.networks.data
 
     @property
     def regulariser(self) -> str:
@@ -51,12 +51,12 @@ class Family:
         return self.recipe.seed
 
     def key(self, *parts: Any) -> list[Any]:
-        return self.trainer.key(self.recipe, *parts)
+        return self.networks.key(self.recipe, *parts)
 
     @cached_property
     def net(self) -> PaperCNN:
         """The plain network."""
-        return self.trainer.network("cnn", self.recipe, self.seconds)
+        return self.networks.network("cnn", self.recipe, self.seconds)
 
     @cached_property
     def weights(self) -> dict[str, Tensor]:
@@ -79,7 +79,7 @@ class Family:
         if name in ("cnn", "cnn-median"):
             return self.net
         if name == "cnn-noise-trained":
-            return self.trainer.network(name, self.recipe, self.seconds)
+            return self.networks.network(name, self.recipe, self.seconds)
 
         def build() -> Entry:
             model = self._build(name)

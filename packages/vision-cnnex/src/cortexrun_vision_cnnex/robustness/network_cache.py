@@ -1,6 +1,8 @@
 """Trained networks on demand: from the cache, or trained with others that will be wanted."""
 
+import gc
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -8,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cortexrun import hardware
-from cortexrun.toolkit import MAX_THREADS, cache, in_threads, timed
+from cortexrun import InputError, hardware
+from cortexrun.toolkit import MAX_THREADS, cache, code_checksum, in_threads, timed
 from cortexrun_vision_cnnex import noise
 from cortexrun_vision_cnnex.cnn import training
 from cortexrun_vision_cnnex.cnn.cpu_sgd import quietly
@@ -18,12 +20,11 @@ from cortexrun_vision_cnnex.cnn.training import Recipe
 from cortexrun_vision_cnnex.data.sets import ImageSet
 from cortexrun_vision_cnnex.settings import CONDITIONS
 
-REVISION = 1  # raise it whenever a change to the code would change a cached result
 TRAINED_MODELS = ("cnn", "cnn-noise-trained")
 
 
-class Trainer:
-    """Trains the networks of one data set, several of `wanted` at once.
+class NetworkCache:
+    """The trained networks of one data set. It trains missing ones, several of `wanted` at once.
 
     A CPU takes one for each thread, and a GPU as many as its free memory holds.
     """
@@ -38,7 +39,8 @@ class Trainer:
         source = self.data.source.checksum
         identity = [source, recipe.training.key(), recipe.regulariser, recipe.seed]
         rounding = [] if self.data.train.images.is_cpu else [self.data.device.type]
-        return ["vision-cnnex", REVISION, *identity, *parts, *rounding]
+        code = [code_checksum(NetworkCache), str(torch.__version__)]
+        return ["vision-cnnex", *code, *identity, *parts, *rounding]
 
     def network(self, name: str, recipe: Recipe, seconds: dict[str, float]) -> PaperCNN:
         """Return one of TRAINED_MODELS on the data's device, adding any training to `seconds`."""
@@ -72,7 +74,7 @@ class Trainer:
         else:
             size = hardware.stack_size(images.device, training.stacked_bytes(images))
             recipes = self._together(name, first, size)
-            nets = training.train_stack(images, labels, classes, recipes)
+            nets = _train_within_memory(images, labels, classes, recipes)
         for recipe, net in zip(recipes, nets, strict=True):
             self._ready[name, recipe] = net
             if all(x.isfinite().all() for x in net.parameters()):
@@ -85,6 +87,26 @@ class Trainer:
                 del self._waiting[kind, recipe]
                 recipes += [recipe] if self._stored(name, recipe) is None else []
         return recipes
+
+
+def _train_within_memory(
+    images: Tensor, labels: Tensor, classes: int, recipes: list[Recipe]
+) -> list[PaperCNN]:
+    """Train a stack on a GPU, halving its size each time that memory runs out."""
+    nets: list[PaperCNN] = []
+    size = len(recipes)
+    while part := recipes[len(nets) :][:size]:
+        with suppress(torch.OutOfMemoryError):
+            nets += training.train_stack(images, labels, classes, part)
+            continue
+        if len(part) == 1:
+            raise InputError(
+                "The GPU has too little free memory to train one network. Run fewer --workers on "
+                "it, lower --side, or use --device cpu."
+            )
+        size = len(part) // 2
+        gc.collect()  # the failed stack and its graph must go before another graph is captured
+    return nets
 
 
 def arrays(state: Mapping[str, Tensor]) -> dict[str, np.ndarray]:

@@ -14,7 +14,7 @@ from cortexrun_vision_cnnex.data.sets import ImageSet
 from cortexrun_vision_cnnex.laterals.module import WithLaterals
 from cortexrun_vision_cnnex.robustness import connections, summary
 from cortexrun_vision_cnnex.robustness.models import Family
-from cortexrun_vision_cnnex.robustness.network_cache import TRAINED_MODELS, Trainer, arrays
+from cortexrun_vision_cnnex.robustness.network_cache import TRAINED_MODELS, NetworkCache, arrays
 from cortexrun_vision_cnnex.robustness.own_network import OwnFamily, load_network
 from cortexrun_vision_cnnex.settings import (
     ATTACKED_MODELS,
@@ -33,7 +33,7 @@ HOW_CHOSEN = (
 )
 
 
-def trainer_for(runs: Sequence["VisionCnnex"], data: ImageSet) -> Trainer:
+def networks_for(runs: Sequence["VisionCnnex"], data: ImageSet) -> NetworkCache:
     """Move the data to the runs' device, and list every network that they will ask for."""
     wanted = [
         (name, recipe)
@@ -42,19 +42,15 @@ def trainer_for(runs: Sequence["VisionCnnex"], data: ImageSet) -> Trainer:
         for name in TRAINED_MODELS
         if name in (*TABLE_MODELS, *settings.models) and not settings.network
     ]
-    return Trainer(data.to(hardware.device(runs[0].device)), wanted)
+    return NetworkCache(data.to(hardware.device(runs[0].device)), wanted)
 
 
-def run(settings: "VisionCnnex", trainer: Trainer) -> Result:
-    """Test the paper's networks, or the user's, on the trainer's data."""
-    with repeatable():
-        return _result(settings, trainer)
-
-
-def _result(settings: "VisionCnnex", trainer: Trainer) -> Result:
-    data = trainer.data
+@repeatable()
+def run(settings: "VisionCnnex", networks: NetworkCache) -> Result:
+    """Test the paper's networks, or the user's, on the cache's data."""
+    data = networks.data
     seconds: dict[str, float] = {}
-    families = _families(settings, trainer, seconds)
+    families = _families(settings, networks, seconds)
     first = families[0]
     names = _unique([*TABLE_MODELS, *settings.models])
     names = first.names if isinstance(first, OwnFamily) else names
@@ -124,11 +120,11 @@ def _recipes(settings: "VisionCnnex") -> Iterator[Recipe]:
 
 
 def _families(
-    settings: "VisionCnnex", trainer: Trainer, seconds: dict[str, float]
+    settings: "VisionCnnex", networks: NetworkCache, seconds: dict[str, float]
 ) -> Sequence[Family | OwnFamily]:
     if not settings.network:
-        return [Family(trainer, recipe, seconds) for recipe in _recipes(settings)]
-    data, layers = trainer.data, settings.layers or None
+        return [Family(networks, recipe, seconds) for recipe in _recipes(settings)]
+    data, layers = networks.data, settings.layers or None
     net = load_network(settings.network, settings.weights, data)
     return [OwnFamily(data, net, layers, settings.rule, settings.seed, seconds)]
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 from torch import Generator, Tensor, nn
-from torch.nn import functional
 
 from cortexrun_vision_cnnex.kernels import blocks
 from cortexrun_vision_cnnex.laterals.module import class_scores
@@ -48,9 +47,11 @@ def adversarial(
     attacked = images
     for _ in range(steps):
         attacked = attacked.detach().requires_grad_()
-        # In double precision, so that a confident answer does not round its gradient to zero.
-        scores = class_scores(model(attacked)).double()
-        loss = functional.cross_entropy(scores, labels, reduction="sum")
-        (gradient,) = torch.autograd.grad(loss, attacked)
+        # The log odds against the label rise with the cross-entropy, so their gradients have the
+        # same sign, but a confident answer rounds only the cross-entropy's to zero.
+        scores = class_scores(model(attacked)).float()
+        others = scores.scatter(1, labels[:, None], -torch.inf).logsumexp(dim=1, keepdim=True)
+        odds = others - scores.gather(1, labels[:, None])
+        (gradient,) = torch.autograd.grad(odds.sum(), attacked)
         attacked = (attacked + stride * gradient.sign()).clamp(low, high)
     return attacked.detach()

@@ -12,7 +12,7 @@ from cortexrun.toolkit import track
 from cortexrun_vision_cnnex.laterals.hebbian import modulate, rewired
 from cortexrun_vision_cnnex.surround import wiring
 from cortexrun_vision_cnnex.surround.coding import Gated, fit_code, fit_gate
-from cortexrun_vision_cnnex.surround.scenes import Scenes, Split
+from cortexrun_vision_cnnex.surround.scenes import Scenes, SceneSets
 from cortexrun_vision_cnnex.surround.sheet import Sheet
 
 HELD_OUT_PLACES = 6000  # the most that set the strengths; half as many test them
@@ -82,12 +82,12 @@ class Circuits:
 
 
 def multiplying(rates: Tensor, drives: Drives) -> Tensor:
-    """The paper's circuit, its equation 2. A rate cannot fall below zero."""
+    """Return the rates of the paper's circuit, its equation 2. A rate cannot fall below zero."""
     return modulate(rates, drives.paper, 1.0).relu()
 
 
 def bare(rates: Tensor, drives: Drives) -> Tensor:
-    """No circuit at all: the fields behind the sense's preprocessing."""
+    """Return the classical rates unchanged: the fields behind the sense's preprocessing."""
     return rates
 
 
@@ -98,7 +98,7 @@ def denoising_strength(clean: Tensor, noisy: Tensor, drive: Tensor) -> float:
 
 
 def calibrate(
-    sheet: Sheet, hebbian: Tensor, split: Split, samples: int, rng: np.random.Generator
+    sheet: Sheet, hebbian: Tensor, split: SceneSets, samples: int, rng: np.random.Generator
 ) -> Circuits:
     """Set every circuit's strengths on one set of images, and record another for testing.
 

@@ -14,11 +14,11 @@ CITATION = (
     "field center and surround in macaque V1 neurons. J. Neurophysiol. 88:2530-2546. The counts "
     "are those made for Brain-Score (Marques et al., 2020)."
 )
-GOAL_L1 = 0.19
+SAMPLING_L1 = 0.19
 """The 95th percentile of the distance between the index histogram and a resample of its cells."""
 
 
-class Measure(NamedTuple):
+class SurroundMeasure(NamedTuple):
     """A measure: its name in the metrics, its column of units.csv, and its name in the table."""
 
     name: str
@@ -38,28 +38,28 @@ class Measure(NamedTuple):
 
 
 MEASURES = (
-    Measure(
+    SurroundMeasure(
         "suppression_index",
         "suppression_index",
         "suppression_index",
         "Suppression index",
         "share of peak",
     ),
-    Measure(
+    SurroundMeasure(
         "summation_field",
         "summation_field_deg",
         "grating_summation_field",
         "Summation field",
         "deg",
     ),
-    Measure(
+    SurroundMeasure(
         "surround_diameter",
         "surround_diameter_deg",
         "surround_diameter",
         "Surround diameter",
         "deg",
     ),
-    Measure(
+    SurroundMeasure(
         "surround_to_summation",
         "surround_to_summation",
         "surround_to_summation_ratio",

@@ -83,7 +83,7 @@ def _size(found: Findings) -> Figure:
 
 
 def _context(found: Findings) -> Figure:
-    def medians(recording: protocols.Recording, x: Any) -> list[Series]:
+    def medians(recording: protocols.RecordedRates, x: Any) -> list[Series]:
         ratios = {n: protocols.relative(recording.amplitudes(found.probes[n])) for n in _LOOKS}
         return [
             Series(x=x, y=pd.DataFrame(y[found.kept]).median().to_numpy(), **_LOOKS[name])
@@ -183,7 +183,9 @@ def _strength(found: Findings) -> Figure:
             Series(label="as learned", x=chosen, y=[own[column]], kind="points", role="animal"),
         ]
         if column == "index_l1":
-            series.append(Series(label="goal", x=[0, 1], y=[macaque.GOAL_L1] * 2, role="control"))
+            series.append(
+                Series(label="goal", x=[0, 1], y=[macaque.SAMPLING_L1] * 2, role="control")
+            )
         panels.append(Plot(series=series, xlabel="Median coupling (probability)", ylabel=ylabel))
     return Figure(
         name="strength",

@@ -1,4 +1,4 @@
-"""The physiologist's rig: drifting gratings behind masks, centred on one unit at a time."""
+"""Drifting gratings behind masks, centred on one unit at a time."""
 
 from collections.abc import Sequence
 from functools import reduce

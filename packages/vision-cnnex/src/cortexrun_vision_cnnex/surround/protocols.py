@@ -20,7 +20,7 @@ LEAST_INDEX = 0.1  # sizes are read only from cells suppressed by more than this
 
 
 @dataclass(frozen=True)
-class Recording:
+class RecordedRates:
     """Classical rates and their drives, each (units, stimuli * phases)."""
 
     classical: Tensor
@@ -44,9 +44,9 @@ class Probed:
 
     gratings: list[Grating]
     diameters_px: np.ndarray
-    size: Recording
-    surround: Recording
-    flankers: Recording
+    size: RecordedRates
+    surround: RecordedRates
+    flankers: RecordedRates
 
 
 def probe(sheet: Sheet, circuits: Circuits, reach: int, contrast: float) -> Probed:
@@ -108,9 +108,11 @@ def _flanked(screen: np.ndarray, grating: Grating, side: int) -> np.ndarray:
     return np.asarray(TARGET_CONTRAST * target + np.stack([0 * target, collinear, parallel]))
 
 
-def _joined(units: list[tuple[Tensor, Tensor]]) -> Recording:
+def _joined(units: list[tuple[Tensor, Tensor]]) -> RecordedRates:
     classical, drives = zip(*units, strict=True)
-    return Recording(torch.stack(classical).flatten(1), Drives(*torch.stack(drives, 1).flatten(2)))
+    return RecordedRates(
+        torch.stack(classical).flatten(1), Drives(*torch.stack(drives, 1).flatten(2))
+    )
 
 
 def suppression_index(curves: np.ndarray) -> np.ndarray:

@@ -56,7 +56,7 @@ class Scenes:
         return float(np.percentile(contrasts[contrasts > 0], percentile))
 
 
-class Split(NamedTuple):
+class SceneSets(NamedTuple):
     """The images that teach the weights, those that set the strengths, and those that test both."""
 
     weights: Scenes
@@ -65,7 +65,7 @@ class Split(NamedTuple):
     warnings: list[str]
 
 
-def split(origin: Origin, most: int, reach: int, rng: np.random.Generator) -> Split:
+def split(origin: Origin, most: int, reach: int, rng: np.random.Generator) -> SceneSets:
     """Draw at most `most` images from each corpus, and deal them out."""
     side = origin.fields.shape[-1]
     least = (2 * reach + 2) * side - 1  # a whole surround, wherever the grid starts
@@ -91,7 +91,7 @@ def split(origin: Origin, most: int, reach: int, rng: np.random.Generator) -> Sp
         for number, corpora in enumerate(sets):
             corpora.append([x for x, to in zip(images, itertools.cycle(_DEAL)) if to == number])
     weights, strengths, test = (Scenes(corpora, side) for corpora in sets)
-    return Split(weights, strengths, test, warnings)
+    return SceneSets(weights, strengths, test, warnings)
 
 
 def _fit(image: np.ndarray, least: int) -> bool:

@@ -17,7 +17,7 @@ MOST_WEIGHTS = 2**27  # half a gigabyte a copy: 1,655 units at a reach of 3, and
 
 @torch.no_grad()
 def run(job: Surround) -> Result:
-    """Do all of it. The macaque's histograms are first read when every strength is set."""
+    """Learn, calibrate, probe and score. No strength is set with the macaque's cells in view."""
     device, seconds = hardware.device(job.device), dict[str, float]()
     origin = open_run(job.run_dir, job.data)
     fields = torch.tensor(origin.fields)
@@ -48,8 +48,12 @@ def run(job: Surround) -> Result:
             circuits.weights["paper"], sheet.side, sheet.centres(), orientations, found.kept
         )
         result = summary.report(f"Surrounds for {origin.result.title}", found, traced, job.seed)
-    sets = {f"images_{name}": float(len(getattr(split, name))) for name in split._fields[:3]}
-    result.metrics |= sets | {"grating_contrast": contrast}
+    result.metrics |= {
+        "images_weights": float(len(split.weights)),
+        "images_strengths": float(len(split.strengths)),
+        "images_test": float(len(split.test)),
+        "grating_contrast": contrast,
+    }
     result.tensors["laterals"] = {"weights": hebbian.numpy()} | {
         name: x.numpy() for name, x in circuits.parameters().items()
     }

@@ -160,20 +160,23 @@ def _tables(summed: dict[str, dict[str, float]], found: Findings) -> dict[str, T
 
 
 def _verdict(m: dict[str, float], found: Findings, index: Score) -> list[str]:
-    l1, goal = index.value, macaque.GOAL_L1
-    outcome = "within the goal" if l1 <= goal else f"{l1 - goal:.2f} short of the goal"
+    l1, noise = index.value, macaque.SAMPLING_L1
+    outcome = "within" if l1 <= noise else "beyond"
     controls = {"none": "no laterals", "shuffled": "shuffled laterals", "bare": "bare fields"}
     as_good = [label for x, label in controls.items() if m[f"{x}_{index.name}"] <= index.high]
     reasons = found.units["reason"][~found.kept].value_counts()
-    notes = [
+    tied = (
+        "These controls fit the index histogram as well, within its interval, or better: "
+        f"{', '.join(as_good)}. So that fit is no evidence for the learned wiring."
+    )
+    return [
         f"With strengths set by coding efficiency, the suppression indices lie {l1:.2f} (L1) from "
-        f"the macaque's, {outcome} of {goal}. Their mean is {m['mean_suppression_index']:.2f}, and "
-        f"the macaque's is {macaque.mean_index():.2f}.",
+        f"the macaque's, {outcome} the {noise} that sampling the cells could explain. Their mean "
+        f"is {m['mean_suppression_index']:.2f}, and the macaque's is {macaque.mean_index():.2f}.",
         f"With no laterals the mean index is {m['none_mean_suppression_index']:.2f}. The bare "
         "fields, suppressed only by their own side lobes and the sense's preprocessing, have "
         f"{m['bare_mean_suppression_index']:.2f}.",
-        "These controls fit the index histogram as well, within its interval, or better: "
-        f"{', '.join(as_good)}. So that fit is no evidence for the learned wiring." * bool(as_good),
+        *([tied] if as_good else []),
         f"An iso-oriented surround removes {m['iso_suppression']:.0%} of the response and a "
         f"cross-oriented one {m['cross_suppression']:.0%}; with shuffled laterals, "
         f"{m['shuffled_iso_suppression']:.0%} and {m['shuffled_cross_suppression']:.0%}.",
@@ -186,4 +189,3 @@ def _verdict(m: dict[str, float], found: Findings, index: Score) -> list[str]:
         + "".join(f"; {count} not, as {reason}" for reason, count in reasons.items())
         + ".",
     ]
-    return [note for note in notes if note]
