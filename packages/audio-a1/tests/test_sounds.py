@@ -66,6 +66,49 @@ def test_segments_are_windows_of_the_levelled_gammatonegram(record, monkeypatch)
     assert len(set(errors.argmin(axis=1))) == 100
 
 
+FERRET = {"channels": 34, "low_hz": 500, "high_hz": 22_627, "spacing": "log", "frames": 10}
+FERRET |= {"frame_ms": 5, "window_ms": 10}
+
+
+@pytest.mark.parametrize("settings", [{}, {"front_end": "fft"}, FERRET, {"frame_ms": 3.33}])
+def test_every_sample_is_a_window_of_the_sheet(record, settings):
+    dataset, rng = Sounds(**settings), np.random.default_rng(1)
+    wave = 0.05 * rng.standard_normal((44_100, 2)) * np.linspace(0.1, 1, 44_100)[:, None]
+    samples = draw(record("a.wav", wave, 44_100, subtype="FLOAT"), 20, dataset)
+    sheet = dataset.sheet(wave, 44_100)
+    assert sheet.shape[1] == (1000 - dataset.window_ms) // dataset.frame_ms + 1
+    windows = np.lib.stride_tricks.sliding_window_view(sheet, dataset.frames, axis=1).swapaxes(0, 1)
+    assert np.abs(samples.values[:, None] - windows).max(axis=(2, 3)).min(axis=1).max() < 1e-3
+    assert samples.geometry["frame_s"] == dataset.frame_ms / 1000
+
+
+@pytest.mark.parametrize("front_end", ["filterbank", "fft"])
+def test_at_a_given_level_a_frame_knows_no_later_sound(front_end):
+    dataset = Sounds(**FERRET, front_end=front_end)
+    wave = np.random.default_rng(1).standard_normal(48_828)
+    changed = np.where(np.arange(len(wave)) < 0.502 * 48_828, wave, 5 * wave[::-1])
+    first, second = (dataset.sheet(x, 48_828, level=1) for x in (wave, changed))
+    # Frame 98 ends at 500 ms, 2 ms before the change.
+    np.testing.assert_allclose(first[:, :99], second[:, :99], atol=1e-3)
+    assert np.abs(first - second)[:, 100].max() > 0.5
+
+
+def test_one_level_for_several_sounds_keeps_their_loudness():
+    wave = np.random.default_rng(1).uniform(-1, 1, 20_000)
+    level = PLAIN.level([wave, 3 * wave, 0 * wave], 20_000)
+    assert level == pytest.approx(1, rel=0.02)
+    np.testing.assert_allclose(
+        PLAIN.sheet(3 * wave, 20_000, level), 3 * PLAIN.sheet(wave, 20_000, level), rtol=1e-3
+    )
+    assert not Sounds().sheet(0 * wave, 20_000).any()
+
+
+def test_only_sound_that_reaches_the_top_channel_is_learned_from(record):
+    record("bird.wav", 1.0, 44_100)
+    with pytest.raises(InputError, match=r"speech\.wav.*top channel lies at 20227 Hz"):
+        draw(record("speech.wav", 1.0, 16_000).parent, dataset=Sounds(**FERRET))
+
+
 @pytest.mark.parametrize("scale", [1e-6, 1e6])
 def test_corpora_are_brought_to_one_level(record, scale):
     wave = np.random.default_rng(1).standard_normal(20_000)
@@ -109,7 +152,7 @@ def test_gaps_are_sampled_only_on_request(record):
 
 @pytest.mark.parametrize("wave", [np.zeros(20_000), 0.2], ids=["silent", "short"])
 def test_a_corpus_with_nothing_to_sample_is_refused(record, wave):
-    with pytest.raises(InputError, match=r"a\.wav holds no unbroken 270 ms"):
+    with pytest.raises(InputError, match=r"a\.wav holds no unbroken 265 ms"):
         draw(record("a.wav", wave))
 
 

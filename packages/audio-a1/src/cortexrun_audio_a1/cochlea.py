@@ -1,4 +1,4 @@
-"""The receptor model: filterbank, compression and adaptation, applied to a stream of sound."""
+"""The receptor model: a front end, compression and adaptation, applied to a stream of sound."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -8,7 +8,7 @@ from typing import Literal
 import numba
 import numpy as np
 
-from cortexrun_audio_a1.filterbank import FRAME_S, Filterbank
+from cortexrun_audio_a1.front_ends import Framing, FrontEnd, start_front_end
 
 Compression = Literal["none", "cube-root", "log"]
 
@@ -58,15 +58,26 @@ class Cochlea:
     floor_db: float = -40.0
     adaptation_ms: float = 0.0
     rectify: bool = True
+    front_end: FrontEnd = "filterbank"
+    frame_s: float = 0.010
+    window_s: float = 0.025
 
-    def stream(self, blocks: Iterable[np.ndarray], device: str = "cpu") -> Iterator[np.ndarray]:
-        """Yield the response, (frames, channels), to successive blocks of one waveform."""
-        filterbank = Filterbank(np.array(self.centres_hz), self.rate, device)
+    @property
+    def framing(self) -> Framing:
+        """Where the frames lie in a waveform at `self.rate`."""
+        return Framing(self.rate, self.frame_s, self.window_s)
+
+    def amplitudes(self, blocks: Iterable[np.ndarray], device: str = "cpu") -> Iterator[np.ndarray]:
+        """Yield the gammatonegram, (frames, channels), of successive blocks of one waveform."""
+        return map(start_front_end(self.front_end, self.centres_hz, self.framing, device), blocks)
+
+    def transduce(self, amplitudes: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """Compress and adapt successive blocks, (frames, channels), of a levelled gammatonegram."""
         state = None
-        for block in blocks:
-            frames = compress(filterbank(block), self.compression, self.floor_db)
+        for block in amplitudes:
+            frames = compress(block, self.compression, self.floor_db)
             if self.adaptation_ms and len(frames):
-                keep = math.exp(-1000 * FRAME_S / self.adaptation_ms)
+                keep = math.exp(-1000 * self.frame_s / self.adaptation_ms)
                 if state is None:  # A recording's start is not an onset: begin adapted.
                     state = frames[0].astype(float)
                 means = running_mean(frames, keep, state)
@@ -75,6 +86,10 @@ class Cochlea:
                     np.maximum(frames, 0, out=frames)
             yield frames
 
+    def stream(self, blocks: Iterable[np.ndarray], device: str = "cpu") -> Iterator[np.ndarray]:
+        """Yield the response, (frames, channels), to successive blocks of one levelled waveform."""
+        return self.transduce(self.amplitudes(blocks, device))
+
     def __call__(self, wave: np.ndarray) -> np.ndarray:
-        """Return the response, (frames, channels), to a whole waveform at `self.rate`."""
+        """Return the response, (frames, channels), to a whole levelled waveform at `self.rate`."""
         return next(self.stream([wave]))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
@@ -14,8 +14,10 @@ from cortexrun.toolkit import MAX_THREADS, in_threads
 from cortexrun_audio_a1 import sources
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
     from cortexrun_audio_a1.cochlea import Cochlea
-    from cortexrun_audio_a1.recordings import Recording
+    from cortexrun_audio_a1.recordings import Clip
     from cortexrun_audio_a1.segments import Survey
 
 MAX_BINS = 16_384
@@ -38,9 +40,15 @@ class Sounds(Dataset):
     spacing: Literal["erb", "linear", "log"] = Field(
         default="erb", description="Spacing of the centres; linear is the paper's control."
     )
-    frames: int = Field(default=25, ge=2, le=400, description="Frames of 10 ms in a segment.")
+    front_end: Literal["filterbank", "fft"] = Field(
+        default="filterbank",
+        description="Run the filters, or weight a Hann-windowed FFT's amplitudes by their gains.",
+    )
+    frame_ms: float = Field(default=10, ge=1, le=100, description="Time from frame to frame.")
+    window_ms: float = Field(default=25, ge=1, le=200, description="Sound that one frame covers.")
+    frames: int = Field(default=25, ge=2, le=400, description="Frames in a segment.")
     compression: Literal["none", "cube-root", "log"] = Field(
-        default="log", description="What is applied to each filter's RMS output."
+        default="log", description="What is applied to each channel's amplitude."
     )
     log_floor_db: float = Field(
         default=-40,
@@ -71,6 +79,11 @@ class Sounds(Dataset):
     def _check_size(self) -> Self:
         if self.low_hz >= self.high_hz:
             raise ValueError(f"--low-hz {self.low_hz:g} must be below --high-hz {self.high_hz:g}.")
+        if self.frame_ms > self.window_ms:
+            raise ValueError(
+                f"--window-ms {self.window_ms:g} would leave gaps between frames. Raise it to "
+                f"--frame-ms {self.frame_ms:g} or more."
+            )
         if self.channels * self.frames > MAX_BINS:
             raise ValueError(f"--channels times --frames may be at most {MAX_BINS:,}.")
         return self
@@ -99,7 +112,38 @@ class Sounds(Dataset):
             floor_db=self.log_floor_db,
             adaptation_ms=self.adaptation_ms,
             rectify=self.rectify,
+            front_end=self.front_end,
+            frame_s=self.frame_ms / 1000,
+            window_s=self.window_ms / 1000,
         )
+
+    def level(self, waves: Iterable[ArrayLike], rate: float) -> float:
+        """Return the mean amplitude of some waveforms, by which sampling would divide them all.
+
+        Each is (samples,) or (samples, tracks) at `rate` Hz. Silence does not count, and waveforms
+        that hold nothing else have a level of 1.
+        """
+        from cortexrun_audio_a1.segments import amplitude_envelope, mean_amplitude
+
+        working_rate = self.cochlea().rate
+        envelopes = [amplitude_envelope(_clip(wave, rate), working_rate) for wave in waves]
+        return mean_amplitude(envelopes, self.silence_db)[0] or 1.0
+
+    def sheet(self, wave: ArrayLike, rate: float, level: float | None = None) -> np.ndarray:
+        """Return the response to a waveform, (channels, frames), of which samples are windows.
+
+        `wave` is (samples,) or (samples, tracks) at `rate` Hz. It is divided by `level`, which by
+        default is its own. Frame k covers `window_ms` from k times `frame_ms` on. Given a level, it
+        depends on no later sound, but for the ringing of the resampler.
+        """
+        from cortexrun_audio_a1.segments import play
+
+        cochlea, level = self.cochlea(), self.level([wave], rate) if level is None else level
+        if not 0 < level < np.inf:
+            raise InputError(f"level={level} must be a mean amplitude, above zero.")
+        sounds = play(_clip(wave, rate), cochlea.rate, level)
+        blocks = cochlea.stream((sound.values for sound in sounds), self._device)
+        return np.concatenate([np.empty((0, self.channels), np.float32), *blocks]).T.copy()
 
     def stimuli(self, corpus: Corpus, seed: int) -> Iterator[Stimulus]:
         """Stream the levelled waveforms in blocks, each with its `rate` and `start_s`."""
@@ -113,7 +157,6 @@ class Sounds(Dataset):
     def sample(
         self, corpus: Corpus, count: int, seed: int, alteration: Alteration | None = None
     ) -> Samples:
-        from cortexrun_audio_a1.filterbank import FRAME_S
         from cortexrun_audio_a1.segments import (
             Remembered,
             choose_starts,
@@ -141,7 +184,7 @@ class Sounds(Dataset):
         in_threads(cut, drawn, f"Filtering {corpus.source.name}", most)
         return Samples(
             values,
-            geometry=asdict(cochlea) | {"centres_hz": list(cochlea.centres_hz), "frame_s": FRAME_S},
+            geometry=asdict(cochlea) | {"centres_hz": list(cochlea.centres_hz)},
             counts={
                 "recordings": len(recordings),
                 "short_recordings": found.short_recordings,
@@ -153,14 +196,15 @@ class Sounds(Dataset):
             warnings=tuple(_warnings(corpus, found, count)),
         )
 
-    def _recordings(self, corpus: Corpus, seed: int) -> Sequence[Recording]:
+    def _recordings(self, corpus: Corpus, seed: int) -> Sequence[Clip]:
         from cortexrun_audio_a1 import soundscape
         from cortexrun_audio_a1.recordings import SoundFile
 
+        top_hz = self.cochlea().centres_hz[-1]
         if not corpus.source.simulated:
             recordings = [SoundFile(path) for path in corpus.files]
             for recording in recordings:
-                recording.check(self.high_hz)
+                recording.check(top_hz)
             return recordings
         if self.high_hz > soundscape.TOP_HZ:
             raise InputError(
@@ -169,20 +213,31 @@ class Sounds(Dataset):
             )
         return soundscape.simulate(corpus.source.name, seed)
 
-    def _survey(self, corpus: Corpus, recordings: Sequence[Recording], rate: int) -> Survey:
+    def _survey(self, corpus: Corpus, recordings: Sequence[Clip], rate: int) -> Survey:
         from cortexrun_audio_a1.segments import amplitude_envelope, survey
 
         name = corpus.source.name
         envelopes = in_threads(lambda x: amplitude_envelope(x, rate), recordings, f"Reading {name}")
-        found = survey(envelopes, self.frames, self.silence_db, self.max_silent_share)
+        framing = self.cochlea().framing
+        found = survey(envelopes, framing, self.frames, self.silence_db, self.max_silent_share)
         if not found.positions:
+            segment_ms = (self.frames - 1) * self.frame_ms + self.window_ms
             raise InputError(
-                f"{name} holds no unbroken {10 * self.frames + 20} ms of sound: of its "
+                f"{name} holds no unbroken {segment_ms:g} ms of sound: of its "
                 f"{len(recordings)} recordings, {found.short_recordings} are too short and "
                 f"{found.silent_recordings} too silent. Give longer sounds, lower --frames, or "
                 "allow gaps with --max-silent-share."
             )
         return found
+
+
+def _clip(wave: ArrayLike, rate: float) -> Clip:
+    from cortexrun_audio_a1.recordings import MAX_RATE_HZ, Waveform
+    from cortexrun_audio_a1.waveforms import as_waveform
+
+    if not 1000 <= rate <= MAX_RATE_HZ:
+        raise InputError(f"rate={rate} must be in Hz, from 1,000 to {MAX_RATE_HZ:,}.")
+    return Waveform(as_waveform(wave), rate)
 
 
 def _warnings(corpus: Corpus, found: Survey, count: int) -> Iterator[str]:

@@ -1,8 +1,7 @@
-"""The gammatone filterbank and the gammatonegram.
+"""Gammatone filters: their design, and the kernels that run them on a processor or a GPU.
 
 The filters are Slaney's (1993) cascade of four second-order sections, with the bandwidths of
-Glasberg and Moore (1990). A gammatonegram holds each filter's RMS output in 25 ms windows, every
-10 ms (Saxe et al. 2011, supplement 1.2).
+Glasberg and Moore (1990).
 """
 
 import math
@@ -11,13 +10,9 @@ from typing import Literal
 
 import numba
 import numpy as np
-from numpy.typing import ArrayLike
 
-from cortexrun import InputError, hardware
 from cortexrun.lazy import torch
 
-WINDOW_S = 0.025
-FRAME_S = 0.010
 EAR_Q = 9.26449
 MIN_BANDWIDTH_HZ = 24.7
 
@@ -48,6 +43,12 @@ def design_filters(centres_hz: np.ndarray, rate: float) -> np.ndarray:
     roots = np.array([[1 + 2**0.5], [-1 - 2**0.5], [2**0.5 - 1], [1 - 2**0.5]])
     b1 = -radius * (np.cos(angle) + roots * np.sin(angle))
     return np.vstack([1 / np.abs(_cascade(a1, a2, b1, np.exp(-1j * angle))), a1, a2, b1])
+
+
+def frequency_response(design: np.ndarray, size: int) -> np.ndarray:
+    """Return each filter's complex gain at the bins of a real FFT of `size`: (channels, bins)."""
+    gain, a1, a2, *b1 = design[..., None]
+    return gain * _cascade(a1, a2, np.array(b1), np.exp(-2j * np.pi * np.fft.rfftfreq(size)))
 
 
 def _cascade(a1: np.ndarray, a2: np.ndarray, b1: np.ndarray, delay: np.ndarray) -> np.ndarray:
@@ -90,7 +91,7 @@ def _filter_energy(wave: np.ndarray, edges: np.ndarray, bank: np.ndarray, out: n
                 bank[state] = 0
 
 
-class _Recursion:
+class Recursion:
     """The processor's kernel: the sections are run sample by sample."""
 
     def __init__(self, design: np.ndarray, dtype: type) -> None:
@@ -115,7 +116,7 @@ class Convolution:
     """
 
     def __init__(self, design: np.ndarray, device: str) -> None:
-        self._response, self._taps = _frequency_response(tuple(map(tuple, design)), device)
+        self._response, self._taps = _response_on_device(tuple(map(tuple, design)), device)
         self._past = torch.zeros(self._taps, device=device)
 
     def __call__(self, wave: np.ndarray, edges: np.ndarray) -> np.ndarray:
@@ -138,99 +139,11 @@ class Convolution:
 
 
 @lru_cache(maxsize=1)
-def _frequency_response(
+def _response_on_device(
     design: tuple[tuple[float, ...], ...], device: str
 ) -> "tuple[torch.Tensor, int]":
     """Return each filter's response, (channels, bins), and how many samples the longest rings."""
-    gain, a1, a2, *b1 = np.array(design)[..., None]
-    taps = math.ceil(_RINGING / -np.log(np.sqrt(a2.max())))
-    size = 2 ** math.ceil(math.log2(4 * taps))
-    delay = np.exp(-2j * np.pi * np.fft.rfftfreq(size))
-    response = gain * _cascade(a1, a2, np.array(b1), delay)
+    slowest_pole = math.sqrt(max(design[2]))
+    taps = math.ceil(_RINGING / -math.log(slowest_pole))
+    response = frequency_response(np.array(design), 2 ** math.ceil(math.log2(4 * taps)))
     return torch.tensor(response, dtype=torch.complex64, device=device), taps
-
-
-class Filterbank:
-    """Turns successive blocks of one waveform into successive frames of its gammatonegram."""
-
-    def __init__(self, centres_hz: np.ndarray, rate: float, device: str = "cpu") -> None:
-        self.channels = len(centres_hz)
-        self.window = math.floor(WINDOW_S * rate + 0.5)
-        self.hop = math.floor(FRAME_S * rate + 0.5)
-        # Poles close to 1 need double precision.
-        self._dtype = np.float32 if rate / centres_hz.min() <= 200 else np.float64
-        design = design_filters(centres_hz, rate)
-        self.kernel = (
-            _Recursion(design, self._dtype) if device == "cpu" else Convolution(design, device)
-        )
-        self._unfiltered = np.empty(0, self._dtype)
-        self._spans = np.empty((0, self.channels), self._dtype)
-        self._filtered_spans = 0
-
-    def __call__(self, block: np.ndarray) -> np.ndarray:
-        """Return the frames that `block`, (samples,), completes: (frames, channels), float32."""
-        # Each hop is cut in two where a window ends, so a window is a whole number of spans.
-        whole_hops, rest = divmod(self.window, self.hop)
-        wave = np.concatenate([self._unfiltered, block], dtype=self._dtype)
-        index = self._filtered_spans + np.arange(2 * (len(wave) // self.hop) + 3)
-        edges = index // 2 * self.hop + index % 2 * rest
-        edges -= edges[0]
-        edges = edges[edges <= len(wave)]
-        energy = self.kernel(wave, edges)
-        self._unfiltered = wave[edges[-1] :].copy()
-        self._filtered_spans += len(edges) - 1
-
-        spans = np.concatenate([self._spans, energy])
-        frames = max(0, (len(spans) + 1) // 2 - whole_hops)
-        total = np.sum([spans[k::2][:frames] for k in range(2 * whole_hops + 1)], axis=0)
-        self._spans = spans[2 * frames :].copy()
-        return np.sqrt(total / self.window).astype(np.float32, copy=False)
-
-
-def gammatonegram(
-    wave: ArrayLike,
-    rate: float,
-    *,
-    channels: int = 64,
-    low_hz: float = 300.0,
-    high_hz: float = 8000.0,
-    spacing: Spacing = "erb",
-    device: str = "cpu",
-) -> np.ndarray:
-    """Return the RMS output of each filter, (channels, frames), lowest frequency first.
-
-    `wave` is (samples,), or (samples, tracks), which are averaged; `rate` is in Hz. Frame k starts
-    at k hops. As in the `gammatone` package, the hop is 10 ms rounded to whole samples, which at
-    22,050 Hz makes it 10.02 ms. `device` is cpu, cuda or auto.
-    """
-    samples = np.asarray(wave)
-    if samples.ndim == 2 and samples.shape[0] > samples.shape[1]:
-        samples = samples.mean(axis=1)
-    if samples.ndim != 1:
-        raise InputError(
-            f"wave has shape {samples.shape}. Give (samples,) or (samples, tracks), as "
-            "soundfile.read returns it."
-        )
-    if not 0 < low_hz < high_hz or channels < 1:
-        raise InputError(
-            f"There cannot be {channels} channels from low_hz={low_hz:g} to high_hz={high_hz:g}. "
-            "Give at least one channel, and 0 < low_hz < high_hz."
-        )
-    if rate < 2 * high_hz:
-        raise InputError(
-            f"A rate of {rate:g} Hz holds nothing above {rate / 2:g} Hz, but the filterbank "
-            f"reaches {high_hz:g} Hz. Pass high_hz={rate / 2:g}."
-        )
-    centres_hz = centre_frequencies(channels, low_hz, high_hz, spacing)
-    # Naming the processor must not cost the import of torch.
-    bank = Filterbank(centres_hz, rate, device if device == "cpu" else hardware.device(device).type)
-    if len(samples) < bank.window:
-        raise InputError(
-            f"wave has {len(samples)} samples, and one 25 ms frame needs {bank.window}."
-        )
-    peak = max(float(samples.max()), -float(samples.min())) or 1.0
-    if not math.isfinite(peak):
-        where = np.flatnonzero(~np.isfinite(samples))[0]
-        raise InputError(f"wave[{where}] is {samples[where]}. Remove or replace such samples.")
-    # Filtering at unit scale keeps the squares within single precision's range.
-    return np.ascontiguousarray(bank(samples / peak).T) * peak

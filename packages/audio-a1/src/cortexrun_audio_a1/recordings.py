@@ -18,7 +18,7 @@ MAX_RATE_HZ = 2_000_000
 _SIZES = re.compile(r"(?:data|SSND|Data Size|riff|Riff size) +: (\d+) \(should be (\d+)")
 
 
-class Recording(Protocol):
+class Clip(Protocol):
     """A mono waveform that can be played again and again, at any rate."""
 
     @property
@@ -27,6 +27,20 @@ class Recording(Protocol):
     def blocks(self, rate: int) -> Iterator[np.ndarray]:
         """Yield the waveform at `rate` Hz in successive float32 blocks, (samples,)."""
         ...
+
+
+@dataclass(frozen=True)
+class Waveform:
+    """A clip in memory: `values`, (samples,), at `rate` Hz."""
+
+    values: np.ndarray
+    rate: float
+    name: str = "wave"
+
+    def blocks(self, rate: int) -> Iterator[np.ndarray]:
+        """Yield the waveform at `rate` Hz as one float32 block."""
+        values = self.values.astype(np.float32, copy=False)
+        yield values if rate == self.rate else soxr.resample(values, self.rate, rate)
 
 
 @dataclass(frozen=True)
@@ -39,17 +53,17 @@ class SoundFile:
     def name(self) -> str:
         return str(self.path)
 
-    def check(self, high_hz: float) -> None:
-        """Refuse a file that cannot be opened, or whose rate is too low to reach `high_hz`."""
+    def check(self, top_hz: float) -> None:
+        """Refuse a file that cannot be opened, or whose rate is too low to reach `top_hz`."""
         try:
             rate = soundfile.info(self.path).samplerate
         except soundfile.LibsndfileError as error:
             raise self._unreadable(error) from error
-        if rate < 2 * high_hz:
+        if rate <= 2 * top_hz:
             raise InputError(
                 f"{self.path} is sampled at {rate} Hz, so it holds nothing above {rate / 2:g} Hz, "
-                f"but the filterbank reaches {high_hz:g} Hz. Set --high-hz {rate / 2:g}, or leave "
-                "the file out."
+                f"but the top channel lies at {top_hz:.0f} Hz. Set --high-hz {rate / 2:g}, or "
+                "leave the file out."
             )
         if rate > MAX_RATE_HZ:
             raise InputError(

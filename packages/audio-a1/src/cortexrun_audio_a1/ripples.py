@@ -9,7 +9,6 @@ from scipy import fft, special
 
 from cortexrun.toolkit import Respond, cached, code_checksum, in_threads, responses
 from cortexrun_audio_a1.cochlea import Cochlea
-from cortexrun_audio_a1.filterbank import FRAME_S
 from cortexrun_audio_a1.modulation import MAX_DENSITY, MAX_RATE_HZ, Transfer
 
 RATES_HZ = np.linspace(-MAX_RATE_HZ, MAX_RATE_HZ, 21)
@@ -44,7 +43,8 @@ def heard_ripples(cochlea: Cochlea, frames: int) -> np.ndarray:
     All have one frozen carrier, whose own fluctuations therefore cancel across phases.
     """
     settle_s = 0.05 + min(2 * cochlea.adaptation_ms / 1000, 2.0)
-    samples = round((settle_s + (frames + READ_AT.max() + 2) * FRAME_S) * cochlea.rate)
+    read_s = (frames + READ_AT.max() - 0.5) * cochlea.frame_s + cochlea.window_s
+    samples = round((settle_s + read_s) * cochlea.rate)
     seconds = np.arange(samples) / cochlea.rate
     # exp(a cos x) = I0(a) + 2 I1(a) cos x + 2 I2(a) cos 2x + ..., here scaled to a mean of 1.
     bessel = special.iv(HARMONICS, DEPTH_DB / 40 * np.log(10))
@@ -86,7 +86,7 @@ def probe_ripples(respond: Respond, cochlea: Cochlea, frames: int, device: str =
     response = responses(respond, heard.flatten(0, 3)).unflatten(0, heard.shape[:4])
     change = response - response[:, :, :1]  # a response that never changes gives exactly zero
     # An earlier reading meets the ripple at another phase.
-    phase = PHASES[:, None] + 2 * np.pi * RATES_HZ[:, None, None] * READ_AT * FRAME_S
+    phase = PHASES[:, None] + 2 * np.pi * RATES_HZ[:, None, None] * READ_AT * cochlea.frame_s
     harmonic = 2 * np.exp(-1j * phase) / (len(PHASES) * len(READ_AT))
     parts = change.new_tensor(np.stack([harmonic.real, harmonic.imag], axis=1)).flatten(2)
     power = (parts @ change.flatten(2, 3)).double().square().sum(dim=2)

@@ -4,15 +4,16 @@ The first pass notes the amplitude of every 10 ms of sound. That fixes the corpu
 a segment may start. The second pass filters the recordings and keeps only the segments drawn.
 """
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from cortexrun import Alteration, InputError, Stimulus
-from cortexrun_audio_a1.filterbank import FRAME_S, WINDOW_S
-from cortexrun_audio_a1.recordings import Recording
+from cortexrun_audio_a1.front_ends import Framing
+from cortexrun_audio_a1.recordings import Clip
+
+HOP_S = 0.010  # Level and silence are judged in hops of this length, whatever the frames are.
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Survey:
 class Remembered:
     """A recording that is decoded only once, if it has no more than `limit` samples."""
 
-    def __init__(self, recording: Recording, limit: int) -> None:
+    def __init__(self, recording: Clip, limit: int) -> None:
         self.name, self._recording, self._limit = recording.name, recording, limit
         self._kept: dict[int, list[np.ndarray]] = {}
 
@@ -53,9 +54,9 @@ class Remembered:
             self._kept[rate] = kept
 
 
-def amplitude_envelope(recording: Recording, rate: int) -> np.ndarray:
+def amplitude_envelope(recording: Clip, rate: int) -> np.ndarray:
     """Return the mean absolute amplitude, less any offset, of each whole 10 ms: (hops,)."""
-    hop = round(FRAME_S * rate)
+    hop = round(HOP_S * rate)
     rest, parts = np.empty(0, np.float32), [np.empty(0, np.float32)]
     for block in recording.blocks(rate):
         wave = np.concatenate([rest, block])
@@ -67,10 +68,8 @@ def amplitude_envelope(recording: Recording, rate: int) -> np.ndarray:
     return np.concatenate(parts)
 
 
-def survey(
-    envelopes: Sequence[np.ndarray], frames: int, silence_db: float, max_silent_share: float
-) -> Survey:
-    """Find a corpus's level, and the starts of the segments of `frames` frames that hold sound.
+def mean_amplitude(envelopes: Sequence[np.ndarray], silence_db: float) -> tuple[float, float]:
+    """Return the mean amplitude of what is not silence, and the amplitude at which silence ends.
 
     Silence is whatever lies `silence_db` below the mean amplitude. It counts for nothing in the
     level, so padding a recording with zeros changes no other segment.
@@ -78,18 +77,34 @@ def survey(
     everything = np.concatenate(envelopes).astype(np.float64)
     threshold = everything.sum() / max(1, np.count_nonzero(everything)) * 10 ** (silence_db / 20)
     sounding = everything[everything > threshold]
-    span = frames - 1 + math.ceil(WINDOW_S / FRAME_S)
-    starts = []
+    return float(sounding.sum() / max(1, len(sounding))), threshold
+
+
+def survey(
+    envelopes: Sequence[np.ndarray],
+    framing: Framing,
+    frames: int,
+    silence_db: float,
+    max_silent_share: float,
+) -> Survey:
+    """Find a corpus's level, and the starts of the segments of `frames` frames that hold sound."""
+    level, threshold = mean_amplitude(envelopes, silence_db)
+    hop = round(HOP_S * framing.rate)
+    starts, short, silent_hops = [], 0, 0
     for envelope in envelopes:
+        samples = framing.starts(0, len(envelope) * hop - framing.window)
+        ends = -(-(samples[frames - 1 :] + framing.window) // hop)  # in hops, rounded up
+        firsts = samples[: len(ends)] // hop
         silent_so_far = np.concatenate([[0], np.cumsum(envelope <= threshold)])
-        silent = silent_so_far[span:] - silent_so_far[:-span]
-        starts.append(np.flatnonzero(silent <= max_silent_share * span).astype(np.int32))
-    short = sum(len(envelope) < span for envelope in envelopes)
+        silent = silent_so_far[ends] - silent_so_far[firsts]
+        starts.append(np.flatnonzero(silent <= max_silent_share * (ends - firsts)).astype(np.int32))
+        short += not len(ends)
+        silent_hops += int(silent_so_far[-1])
     return Survey(
-        mean_amplitude=float(sounding.sum() / max(1, len(sounding))),
+        mean_amplitude=level,
         starts=starts,
-        seconds=len(everything) * FRAME_S,
-        silent_seconds=(len(everything) - len(sounding)) * FRAME_S,
+        seconds=sum(map(len, envelopes)) * HOP_S,
+        silent_seconds=silent_hops * HOP_S,
         short_recordings=short,
         silent_recordings=sum(not len(found) for found in starts) - short,
     )
@@ -106,7 +121,7 @@ def choose_starts(found: Survey, samples: int, rng: np.random.Generator) -> list
     return np.split(np.concatenate(found.starts)[drawn], np.searchsorted(drawn, ends[:-1]))
 
 
-def play(recording: Recording, rate: int, mean_amplitude: float) -> Iterator[Stimulus]:
+def play(recording: Clip, rate: int, mean_amplitude: float) -> Iterator[Stimulus]:
     """Yield a recording in blocks, scaled so that its corpus has a mean absolute amplitude of 1.
 
     A block's `values` are (samples,). Its `info` gives the `rate` in Hz, and `start_s`, the time of

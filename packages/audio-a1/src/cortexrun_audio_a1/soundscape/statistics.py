@@ -6,19 +6,19 @@ import numpy as np
 from scipy import fft
 
 from cortexrun_audio_a1.cochlea import Cochlea, working_rate
-from cortexrun_audio_a1.filterbank import FRAME_S, centre_frequencies
-from cortexrun_audio_a1.recordings import Recording
+from cortexrun_audio_a1.filterbank import centre_frequencies
+from cortexrun_audio_a1.recordings import Clip
 from cortexrun_audio_a1.segments import amplitude_envelope, play, survey
 
 CENTRES_HZ = centre_frequencies()
 FRAMES = 25
-RATES_HZ = fft.rfftfreq(FRAMES, FRAME_S)
+RATES_HZ = fft.rfftfreq(FRAMES, Cochlea.frame_s)
 CYCLES_PER_CHANNEL = fft.rfftfreq(len(CENTRES_HZ))
 PERCENTILES = np.array([5, 25, 50, 75, 95, 99])
 FLOOR = 10 ** (-50 / 20)
 
 
-def sound_statistics(recordings: Sequence[Recording]) -> dict[str, np.ndarray]:
+def sound_statistics(recordings: Sequence[Clip]) -> dict[str, np.ndarray]:
     """Return statistics of the levelled gammatonegram, over the segments that hold no silence.
 
     - `spectrum`: each channel's mean level, (64,).
@@ -29,7 +29,7 @@ def sound_statistics(recordings: Sequence[Recording]) -> dict[str, np.ndarray]:
     """
     cochlea = Cochlea(tuple(CENTRES_HZ), working_rate(8000))
     envelopes = [amplitude_envelope(recording, cochlea.rate) for recording in recordings]
-    found = survey(envelopes, FRAMES, -60, 0)
+    found = survey(envelopes, cochlea.framing, FRAMES, -60, 0)
     parts = []
     for recording, starts in zip(recordings, found.starts, strict=True):
         if len(starts):
