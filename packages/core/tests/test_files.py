@@ -1,15 +1,18 @@
 """Finding files, downloading them, and the cache."""
 
 import hashlib
+import os
 import shutil
+import subprocess
+import sys
 from http.server import SimpleHTTPRequestHandler
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from cortexrun import InputError
-from cortexrun.files import download, find_files
+from cortexrun import InputError, Result
+from cortexrun.files import download, file_corpus, find_files
 from cortexrun.support import cache
 
 
@@ -22,6 +25,63 @@ def test_every_file_is_found_once_and_clutter_is_not(tmp_path):
     assert find_files(tmp_path, {".wav"}, "sounds") == [tmp_path / name for name in wanted]
     with pytest.raises(InputError, match="holds no images"):
         find_files(tmp_path, {".png"}, "images")
+
+
+def touched(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+    return [root / name for name in names]
+
+
+def test_a_file_that_links_reach_twice_counts_once_under_its_own_name(tmp_path):
+    wanted = touched(tmp_path, "m/deep/a.wav", "n.wav")
+    (tmp_path / "a folder link").symlink_to(tmp_path / "m" / "deep")
+    (tmp_path / "b.wav").symlink_to(wanted[1])
+    (tmp_path / "z.wav").symlink_to(wanted[0])
+    assert find_files(tmp_path, {".wav"}, "sounds") == wanted
+    (tmp_path / "hard.wav").hardlink_to(wanted[1])
+    assert len(find_files(tmp_path, {".wav"}, "sounds")) == 2
+
+
+@pytest.mark.parametrize("name", ["day 2", "b.wav"])
+def test_a_link_that_leads_nowhere_is_named(tmp_path, name):
+    touched(tmp_path, "a.wav")
+    (tmp_path / name).symlink_to(tmp_path / "absent disk")
+    with pytest.raises(InputError, match=name):
+        find_files(tmp_path, {".wav"}, "sounds")
+
+
+def test_our_results_and_cache_are_never_stimuli(tmp_path, monkeypatch):
+    monkeypatch.setenv("CORTEXRUN_CACHE", str(tmp_path / "cache"))
+    wanted = touched(tmp_path, "a.npy", "theirs/fields.npy")
+    (tmp_path / "theirs" / "result.json").write_text('{"format": 1, "versions": {}}')
+    touched(tmp_path, "cache/downloads/set/a.npy", "runs/.unfinished-1/new/fields.npy")
+    touched(tmp_path, "sweep/request.json", "sweep/models/1/fields.npy")
+    touched(tmp_path, "killed/fields.npy", "killed/model.safetensors")
+    made = Result(title="Maps", arrays={"maps": np.eye(3)}, versions={"cortexrun": "0.2.0"})
+    made.save(tmp_path / "runs" / "maps")
+    assert find_files(tmp_path, {".npy"}, "arrays") == wanted
+    with pytest.raises(InputError, match="not stimuli"):
+        find_files(tmp_path / "runs" / "maps", {".npy"}, "arrays")
+    for asked_for in ("runs/maps/maps.npy", "cache/downloads/set"):
+        assert len(find_files(tmp_path / asked_for, {".npy"}, "arrays")) == 1
+
+
+@pytest.mark.parametrize("given", [".", "b.M4A"])
+def test_stimuli_that_cannot_be_read_are_refused_by_name(tmp_path, given):
+    touched(tmp_path, "a.wav", "b.M4A")
+    with pytest.raises(InputError, match=r"b\.M4A\. Save it as WAV"):
+        find_files(tmp_path / given, {".wav"}, "sounds", {".m4a": "Save it as WAV."})
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("CORTEXRUN_CACHE", "~/cache")
+    wanted = touched(tmp_path, "a.wav")
+    assert find_files(Path("~"), {".wav"}, "sounds") == wanted
+    assert file_corpus("mine", [Path("~/a.wav")]).files == tuple(wanted)
+    assert cache.cache_folder() == tmp_path / "cache"
 
 
 @pytest.fixture
@@ -99,6 +159,31 @@ def test_a_damaged_archive_with_no_checksum_is_not_kept(archive, tmp_path, cut):
         download(archive[0], None, "set", unpack=True)
     (tmp_path / "set.zip").write_bytes(whole)
     assert (download(archive[0], None, "set", unpack=True) / "a.txt").read_text() == "a"
+
+
+@pytest.mark.parametrize("fault", ["dropped", "busy"])
+def test_a_download_that_fails_twice_is_tried_again(archive, tmp_path, monkeypatch, fault):
+    answer, faults = SimpleHTTPRequestHandler.do_GET, [fault] * 2
+
+    def flaky(handler):
+        if not faults:
+            answer(handler)
+        elif faults.pop() == "busy":
+            handler.send_error(503)
+        else:
+            with handler.send_head() as source:
+                handler.wfile.write(source.read(50))
+
+    monkeypatch.setattr(SimpleHTTPRequestHandler, "do_GET", flaky)
+    assert download(archive[0], None, "set").read_bytes() == (tmp_path / "set.zip").read_bytes()
+    assert not faults
+
+
+def test_a_download_shows_its_progress_in_a_terminal(archive):
+    script = f"from cortexrun.files import download; download(*{archive!r}, 'set')"
+    terminal = os.environ | {"FORCE_COLOR": "1", "TERM": "xterm", "PYTHONUTF8": "1"}
+    shown = subprocess.run([sys.executable, "-c", script], env=terminal, capture_output=True)
+    assert "Downloading set.zip" in shown.stderr.decode()
 
 
 def test_a_connection_that_drops_leaves_no_file(archive, private_cache, monkeypatch):

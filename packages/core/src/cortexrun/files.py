@@ -9,7 +9,7 @@ import tarfile
 import time
 import zipfile
 import zlib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from pathlib import Path
 from typing import NoReturn
@@ -18,38 +18,50 @@ from cortexrun.errors import InputError
 from cortexrun.interfaces.dataset import Corpus
 from cortexrun.results import Source
 from cortexrun.support.cache import cache_folder, digest
+from cortexrun.support.progress import track
 from cortexrun.support.threads import in_threads
 
+_RETRIES = 3
+_SILENCE_SECONDS = 60  # after which a connection counts as lost
+_CHUNK_BYTES = 2**18
 _SETTLED_SECONDS = 3
 _digests: dict[tuple[object, ...], bytes] = {}
 
 
-def find_files(path: Path, suffixes: Collection[str], kind: str) -> list[Path]:
+def user_path(name: str | Path) -> Path:
+    """Return the path that a user wrote, in which a leading `~` is a home folder."""
+    return Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib's raises for a file named `~a`)
+
+
+def find_files(
+    path: Path, suffixes: Collection[str], kind: str, refused: Mapping[str, str] | None = None
+) -> list[Path]:
     """Return a file itself, or the files under a folder that have one of the lower-case suffixes.
 
-    Hidden files and the folders that archivers and file servers add are passed over.
+    A file that links lead to twice counts once. Hidden files, the folders that archivers and file
+    servers add, and cortex-run's own results and cache are passed over. `refused` gives advice for
+    each suffix of stimuli that cannot be read: such a file raises an error and is never skipped.
     """
-    if path.is_file():
-        return [path]
-    if not path.is_dir():
+    path, refused = user_path(path), refused or {}
+    if not path.exists():
         raise InputError(f"{path} does not exist. Give a folder of {kind}, a file or a named set.")
-    found, visited = [], set()
-    for folder, subfolders, names in os.walk(path, followlinks=True, onerror=_refuse):
-        visited.add(Path(folder).resolve())
-        subfolders[:] = [
-            name
-            for name in sorted(subfolders)
-            if not _is_clutter(name) and Path(folder, name).resolve() not in visited
-        ]
-        files = (Path(folder, name) for name in names if not _is_clutter(name))
-        found += [file for file in files if file.suffix.lower() in suffixes]
+    files = sorted(_walk(path), key=lambda file: file.parts) if path.is_dir() else [path]
+    if unreadable := [file for file in files if file.suffix.lower() in refused]:
+        others = f" and {len(unreadable) - 1:,} more" if len(unreadable) > 1 else ""
+        advice = refused[unreadable[0].suffix.lower()]
+        raise InputError(f"Cannot read {unreadable[0]}{others}. {advice}")
+    found = [file for file in files if file == path or file.suffix.lower() in suffixes]
     if not found:
-        raise InputError(f"{path} holds no {kind}: no file ends in {', '.join(sorted(suffixes))}.")
-    return sorted(found, key=lambda file: file.parts)
+        raise InputError(
+            f"{path} holds no {kind}: apart from earlier results, no file ends in "
+            f"{', '.join(sorted(suffixes))}."
+        )
+    return _each_once(found, path)
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
     """Return the content of a user's file of at most `limit` bytes."""
+    path = user_path(path)
     try:
         if path.stat().st_size > limit:
             raise InputError(
@@ -63,20 +75,20 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 def checksum(files: Iterable[Path]) -> str:
     """Return one SHA-256 of the files' contents, in order."""
-    digests = in_threads(_file_digest, list(files), "Checksumming")
+    digests = in_threads(_file_digest, list(map(user_path, files)), "Checksumming")
     return hashlib.sha256(b"".join(digests)).hexdigest()
 
 
 def file_corpus(name: str, files: Iterable[Path], citation: str = "") -> Corpus:
     """Return the corpus made of these files, checksummed."""
-    files = tuple(files)
+    files = tuple(map(user_path, files))
     return Corpus(Source(name=name, checksum=checksum(files), citation=citation), files)
 
 
 def download(url: str, known_hash: str | None, folder: str, *, unpack: bool = False) -> Path:
     """Fetch a file once into the downloads' `folder`. Return it or, unpacked, its folder.
 
-    `known_hash` is such as "md5:..." or "sha256:...".
+    `known_hash` is such as "md5:..." or "sha256:...". A failed download is tried again.
     """
     import pooch
     from filelock import FileLock
@@ -89,7 +101,8 @@ def download(url: str, known_hash: str | None, folder: str, *, unpack: bool = Fa
         with FileLock(place / f"{name}.lock") if os.access(place, os.W_OK) else nullcontext():
             if unpack and finished.exists() and finished.read_bytes() == _inventory(unpacked):
                 return unpacked
-            file = pooch.retrieve(url, known_hash, fname=name, path=place)
+            remote = pooch.Pooch(place, "", {name: known_hash}, {name: url}, _RETRIES)
+            file = remote.fetch(name, downloader=_fetch)
             if not unpack:
                 return Path(file)
             shutil.rmtree(unpacked, ignore_errors=True)
@@ -108,6 +121,73 @@ def download(url: str, known_hash: str | None, folder: str, *, unpack: bool = Fa
             f"Could not download {url} into {place}: {error}\nTry again, point CORTEXRUN_CACHE at "
             "a folder with room that you can write in, or fetch it and give its path."
         ) from error
+
+
+def _fetch(url: str, file: str, _: object) -> None:
+    """Download for pooch, behind the same progress bar as all other work."""
+    import requests
+
+    with requests.get(url, stream=True, timeout=_SILENCE_SECONDS) as response:
+        response.raise_for_status()
+        size = int(response.headers.get("content-length", 0))
+        label = f"Downloading {url.rpartition('/')[2]}" + (
+            f" ({size / 1e6:,.0f} MB)" if size else ""
+        )
+        with Path(file).open("wb") as saved:
+            chunks = response.iter_content(_CHUNK_BYTES)
+            saved.writelines(track(chunks, label, size / _CHUNK_BYTES or None))
+
+
+def _walk(root: Path) -> Iterator[Path]:
+    """Yield the files under a folder that may be the user's stimuli, following links."""
+    cache = {cache_folder().resolve(), (cache_folder() / "downloads").resolve()} - {root.resolve()}
+    visited: set[Path] = set()
+    for name, subfolders, names in os.walk(root, followlinks=True, onerror=_refuse):
+        folder = Path(name)
+        real = folder.resolve()
+        is_output = _is_output(folder, {*names, *subfolders})
+        if is_output and folder == root:
+            raise InputError(
+                f"{root} holds results of cortex-run, which are not stimuli. Give a folder of "
+                "stimuli or, to learn from one of these files, the file itself."
+            )
+        if is_output or real in cache or (real in visited and folder.is_symlink()):
+            subfolders.clear()
+            continue
+        visited.add(real)
+        subfolders[:] = sorted(x for x in subfolders if not _is_clutter(x))
+        for file in (folder / x for x in names if not _is_clutter(x)):
+            if not file.suffix and not file.exists():  # perhaps a folder on a disk that is absent
+                raise InputError(f"{file} is a link that leads nowhere. Mend it or remove it.")
+            yield file
+
+
+def _is_output(folder: Path, names: set[str]) -> bool:
+    """Say whether a folder with these entries is a run or resumable work, finished or not."""
+    if names >= {"fields.npy", "model.safetensors"}:
+        return True
+    if "request.json" in names and names & {".lock", "models"}:
+        return True
+    try:  # other programs write a result.json too; ours lists our version
+        record = (folder / "result.json").read_bytes() if "result.json" in names else b""
+    except OSError as error:
+        _refuse(error)
+    return b'"versions"' in record and b'"cortexrun"' in record
+
+
+def _each_once(files: list[Path], root: Path) -> list[Path]:
+    """Drop the second names of files. A file's own name is kept before that of a link to it."""
+    kept: dict[object, Path] = {}
+    for file in files:
+        try:
+            status = file.stat()
+        except OSError as error:
+            _refuse(error)
+        # Some network disks number no files.
+        identity = (status.st_dev, status.st_ino) if status.st_ino else file.resolve()
+        if identity not in kept or file.resolve() == root.resolve() / file.relative_to(root):
+            kept[identity] = file
+    return sorted(kept.values(), key=lambda file: file.parts)
 
 
 def _inventory(folder: Path) -> bytes:

@@ -31,7 +31,7 @@ def cache_folder() -> Path:
     """Return the folder that CORTEXRUN_CACHE names, or else the user's cache folder."""
     from platformdirs import user_cache_path
 
-    return Path(os.environ.get("CORTEXRUN_CACHE") or user_cache_path("cortexrun"))
+    return Path(os.environ.get("CORTEXRUN_CACHE") or user_cache_path("cortexrun")).expanduser()
 
 
 def digest(key: Any) -> str:
