@@ -22,14 +22,14 @@ toc_object_entries_show_parents = "hide"
 
 
 def readme():
-    """Return the README as the front page, its table of pages giving the contents their order."""
+    """Return the README as the front page, its table of pages giving the contents their parts."""
     text = (DOCS.parent / "README.md").read_text(encoding="utf-8")
     for old, new in {"docs/": "", "CHANGELOG.md": "changelog.md", "LICENSE": "../LICENSE"}.items():
         text = text.replace(f"]({old}", f"]({new}")
-    listed = re.findall(r"\]\(([\w-]+)\.md\)", text.partition("## Manual")[2])
-    pages = dict.fromkeys([*listed, *sorted(page.stem for page in DOCS.glob("*.md"))])
-    del pages["index"]
-    return "\n".join([text, "```{toctree}", ":hidden:", *pages, "```"])
+    for part, links in re.findall(r"^\| (\S+) \|(.*\]\(.*)", text.partition("## Manual")[2], re.M):
+        pages = re.findall(r"\]\(([\w-]+)\.md\)", links)
+        text += "\n".join(["\n```{toctree}", ":hidden:", f":caption: {part}", *pages, "```\n"])
+    return text
 
 
 def fill_in(app, name, source):

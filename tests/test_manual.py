@@ -184,6 +184,12 @@ def test_the_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+def test_every_figure_is_shown_once():
+    text = "".join(page.read_text() for page in PAGES)
+    files = [x.relative_to(ROOT / "docs").as_posix() for x in ROOT.glob("docs/figures/**/*.png")]
+    assert [name for name in files if text.count(f"{name})") != 1] == []
+
+
 def test_the_readme_lists_every_page():
     listed = (ROOT / "README.md").read_text().partition("## Manual")[2]
     unlisted = {page.stem for page in PAGES if f"](docs/{page.name})" not in listed}
@@ -195,13 +201,31 @@ def test_the_sweeps_behind_the_defaults_are_valid(file):
     assert list(Plan.read(file).expand())
 
 
+def own_learner(folder, file, name):
+    """Write one of the manual's learners into a folder, and return what `--algo` takes for it."""
+    examples = blocks(ROOT / "docs/own-learner.md", "python")
+    (text,) = (x for _, x in examples if named_file(x) == file)
+    (folder / file).write_text(text)
+    return f"{folder / file}:{name}"
+
+
 def test_the_own_learner_finds_gabors(tmp_path):
-    (text,) = (
-        x for _, x in blocks(ROOT / "docs/learners.md", "python") if named_file(x) == "oja.py"
-    )
-    (tmp_path / "oja.py").write_text(text)
-    settings = {"algo": f"{tmp_path}/oja.py:Oja", "rounds": 20, "preset": "paper", "probe": False}
+    algo = own_learner(tmp_path, "oja.py", "Oja")
+    settings = {"algo": algo, "rounds": 20, "preset": "paper", "probe": False}
     assert small("vision-rf", settings).run().metrics["mean_gabor_r2"] > 0.5
+
+
+def test_the_own_learner_keeps_its_state_and_goes_on(tmp_path, supplied, command):
+    algo, samples = own_learner(tmp_path, "selective.py", "Selective"), supplied["X"]
+    assert "Share that drives a unit" in " ".join(
+        command("vision-rf", "--algo", algo, "--help")[1].split()
+    )
+    half, whole = (cortexrun.fit(algo, samples, units=8, firing=0.1, steps=n) for n in (3, 6))
+    half.save(tmp_path / "half.safetensors")
+    loaded = cortexrun.Model.load(tmp_path / "half.safetensors", algo=algo)
+    assert (loaded.transform(samples) > 0).mean(axis=0) == pytest.approx(0.1, abs=0.005)
+    assert loaded.resume(samples).filters == pytest.approx(whole.filters, abs=1e-4)
+    assert half.filters != pytest.approx(whole.filters, abs=1e-4)
 
 
 def test_the_new_sense_lists_runs_and_sweeps(whiskers, command, tmp_path):

@@ -38,11 +38,10 @@ def headline(sense, results):
     }
 
 
-def variants_table(sense, variants):
-    """Tabulate each variant's headline scores, without their floors."""
-    rows = {name: headline(sense, results) for name, results in variants.items()}
-    labels = [x for x in next(iter(rows.values())) if not x.endswith("floor")]
-    return table(["Run", *labels], [[name, *map(row.get, labels)] for name, row in rows.items()])
+def print_headlines(sense, variants):
+    """Print each variant's headline scores, for the sentences that quote them."""
+    for name, results in variants.items():
+        print(name, headline(sense, results))
 
 
 def fill(page, blocks):
@@ -58,10 +57,7 @@ def fill(page, blocks):
 def save(result, name, target=None):
     """Draw one of a result's figures into docs/figures."""
     figure = next(figure for figure in result.figures if figure.name == name)
-    save_png(result, figure, f"docs/figures/{target or name}.png")
-
-
-def save_png(result, figure, path):
+    path = f"docs/figures/{target or name}.png"
     image = io.BytesIO()
     with styled():
         stamp = "simulated data" * result.shows_simulated(figure)

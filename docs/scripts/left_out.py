@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pandas as pd
-from common import fill, headline, runs, table
+from common import print_headlines, runs
 
 from cortexrun.senses import sense as senses
 from cortexrun.sweeps.plan import Plan
@@ -32,15 +32,11 @@ def main(images, sounds, work):
     shared = {name: {**senses.sense(name).sweep_settings, **x} for name, x in data.items()}
     found = pd.DataFrame({name: ranks(name, x, work) for name, x in shared.items()})
     points = [dict(zip(GRID, x, strict=True)) for x in itertools.product(*GRID.values())]
-    rows = []
     for name, settings in shared.items():
         best = found.drop(columns=name).mean(axis=1).idxmin()
         results = runs(name, work, range(100, 105), half="even", **settings, **points[best])
-        scores = [f"{label} {value}" for label, value in headline(name, results).items()]
-        chosen = [f"{x:g}" for x in points[best].values()]
-        rows.append([f"`{name}`", *chosen, f"{found[name][best]:.0f} of 9", ", ".join(scores)])
-    header = ["Left out", "`--active`", "`--wiring-cost`", "Its rank there", "Scores"]
-    fill("ablations.md", {"left-out": table(header, rows)})
+        choice = f"{name}: {points[best]}, ranked {found[name][best]:.0f} of {len(points)} there"
+        print_headlines(name, {choice: results})
 
 
 if __name__ == "__main__":

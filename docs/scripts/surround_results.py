@@ -1,4 +1,4 @@
-"""Rewrite the results in docs/surround.md, and redraw its figures.
+"""Write the table of docs/surround.md, redraw its figures, and print the numbers that it quotes.
 
 python docs/scripts/surround_results.py VAN_HATEREN_CROPS
 """
@@ -7,24 +7,15 @@ import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
 from common import fill, mean, save, table
 
 import cortexrun
 from cortexrun.storage import folders
-from cortexrun_vision_cnnex.surround import macaque
 from cortexrun_vision_cnnex.surround.findings import LABELS
 from cortexrun_vision_cnnex.surround.summary import CONTEXT_COLUMNS, SIZE_COLUMNS
 
 SEEDS = range(100, 105)
 INDEX = "suppression_index_l1"
-WEIGHT_COLUMNS = {
-    "weight_like": "Like orientation",
-    "weight_orthogonal": "Orthogonal",
-    "weight_collinear": "Like, collinear",
-    "weight_parallel": "Like, side by side",
-    **{f"ring_{n}_percent": f"Drive from ring {n} (%)" for n in (1, 2, 3)},
-}
 
 
 def learn(images, work, seed):
@@ -51,41 +42,14 @@ def by_circuit(results, columns):
     return table(["Circuit", *columns.values()], rows)
 
 
-def each(results):
-    return ", ".join(f"{x.metrics[INDEX]:.2f}" for x in results)
-
-
-def verdict(results, run):
-    distances = [x.metrics[INDEX] for x in results]
-    left = np.mean(distances) - macaque.SAMPLING_L1
-    outcome = f"missed by {left:.2f}" if left > 0 else "met"
-    units, side, _ = run.fields.shape
-    lost = sum(x.metrics["units"] - x.metrics["units_kept"] for x in results)
-    return f"""\
-**The goal, an L1 of {macaque.SAMPLING_L1} from the macaque's suppression indices, is {outcome}.**
-The seeds give {each(results)}. A perfect model of this many \
-units would score {mean(results, f"{INDEX}_floor")} on average.
-The fields are those of `{run.settings["algo"]}`: {units} \
-units of {side} x {side} pixels, at {mean(results, "arcmin_per_pixel", ".1f")} arcmin a pixel.
-Of all {units * len(results):,} units, {lost:.0f} could not be measured. The median coupling is \
-{mean(results, "median_coupling")} as learned, and {mean(results, "fitted_coupling")} as fitted.
-The paper's circuit removes {mean(results, "paper_denoised_percent", ".0f")} % of the noise's \
-squared error on the test images."""
-
-
 def main(images, work):
-    run_dirs = [learn(images, work, seed) for seed in SEEDS]
-    results = [surround(*pair) for pair in zip(run_dirs, SEEDS, strict=True)]
-    blocks = {
-        "verdict": verdict(results, cortexrun.load(run_dirs[0])),
-        "size": by_circuit(results, SIZE_COLUMNS),
-        "context": by_circuit(results, CONTEXT_COLUMNS),
-        "weights": table(list(WEIGHT_COLUMNS.values()), [cells(results, WEIGHT_COLUMNS)]),
-    }
-    fill("surround.md", blocks)
-    for figure in results[0].figures:
-        save(results[0], figure.name, f"surround-{figure.name}")
-    print(*blocks.values(), sep="\n\n")
+    results = [surround(learn(images, work, seed), seed) for seed in SEEDS]
+    fill("surround.md", {"size": by_circuit(results, SIZE_COLUMNS)})
+    for name in ("macaque", "connections"):
+        save(results[0], name, f"surround-{name}")
+    print("Index L1 by seed:", *(f"{x.metrics[INDEX]:.2f}" for x in results))
+    print("Its sampling floor:", mean(results, f"{INDEX}_floor"))
+    print(by_circuit(results, CONTEXT_COLUMNS))
 
 
 if __name__ == "__main__":
