@@ -1,20 +1,26 @@
 """Figures and the page that holds them."""
 
+import errno
+import itertools
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.text import Text
 
-from cortexrun import Result, Score
-from cortexrun.figures import Figure, Heatmap, Plot, Series
+from cortexrun import InputError, Result, Score
+from cortexrun.figures import Figure, Heatmap, Mosaic, Plot, Series
 from cortexrun.reports import drawing
+
+TILES = {"fields": np.random.default_rng(0).standard_normal((6, 8, 5))}
 
 
 def drawn(*panels, columns=3):
     with drawing.styled():
-        return drawing.draw(Figure(name="x", title="X", panels=panels, columns=columns), {})
+        return drawing.draw(Figure(name="x", title="X", panels=panels, columns=columns), TILES)
 
 
 def line(role="model", **more):
@@ -33,20 +39,70 @@ def test_the_roles_differ_without_colour(kind):
     dense = {"x": range(40), "y": range(40), "kind": kind}
     series = [line(role, **dense) for role in ("model", "animal", "paper", "control")]
     series += [line("other", label=f"other {n}", **dense) for n in range(5 * (kind == "line"))]
-    lines = drawn(Plot(series=series)).axes[0].lines
+    lines = drawn(Plot(series=series)).axes[0].lines[: len(series)]
     assert len({(x.get_linestyle(), x.get_marker()) for x in lines}) == len(series)
 
 
-@pytest.mark.parametrize(("count", "width"), [(1, 3.5), (8, 7.2)])
-def test_a_figure_and_all_its_text_fit_a_journals_page(count, width):
-    series = [line(label=f"a rather long label for line {n}") for n in range(4)]
-    panel = Plot(series=series, title="A long title " * 5, xlabel="Time (s)", ylabel="Rate (Hz)")
+def texts(canvas):
+    """Return each text around the panels, with its box in inches."""
+    renderer = FigureCanvasAgg(canvas).get_renderer()
+    found = [x for axes in canvas.axes for x in axes.get_children() if isinstance(x, Text)]
+    inches = canvas.dpi_scale_trans.inverted()
+    return [
+        (x.get_text(), x.get_window_extent(renderer).transformed(inches))
+        for x in found
+        if x.get_text()
+    ]
+
+
+WORDY = {"title": "A long title " * 4, "xlabel": "Time since the onset (s)", "ylabel": "Rate " * 9}
+NAMED = {f"my_learner.py:Variant{n}": n for n in range(1, 4)}
+PANELS = [
+    Plot(series=[line(label=f"a rather long label for line {n}") for n in range(4)], **WORDY),
+    Plot(series=[line(y=[1e-4, 3e-3, 2e4])], xticks=NAMED, ylog=True),
+    Heatmap(x=[1, 2, 3], y=[1, 2, 3], values=np.eye(3), yticks=NAMED, label="Mean error " * 3),
+    Mosaic(**WORDY),
+]
+
+
+@pytest.mark.parametrize("panel", PANELS, ids=range(len(PANELS)))
+@pytest.mark.parametrize("count", [1, 6])
+def test_all_text_fits_a_journals_page_and_none_overlaps(panel, count):
     canvas = drawn(*[panel] * count, columns=2)
     with drawing.styled():
         ink = canvas.get_tightbbox(FigureCanvasAgg(canvas).get_renderer())
+        placed = texts(canvas)
     assert min(ink.x0, ink.y0) >= 0
-    assert ink.x1 <= canvas.get_figwidth() == width
+    assert ink.x1 <= canvas.get_figwidth() in (3.5, 7.2)
     assert ink.y1 <= canvas.get_figheight() < 9.2
+    assert len(placed) > 3 * count
+    assert [(a, b) for (a, x), (b, y) in itertools.combinations(placed, 2) if x.overlaps(y)] == []
+
+
+@pytest.mark.parametrize("log", [False, True])
+def test_each_tick_stands_at_the_value_that_it_names(log):
+    canvas = drawn(Plot(series=[line(x=[1, 20, 400], y=[-0.3, 0.1, 0.25])], xlog=log))
+    (axes,) = canvas.axes
+    to_data = canvas.dpi_scale_trans + axes.transData.inverted()
+    ticks = [(float(text.replace("\N{MINUS SIGN}", "-")), box) for text, box in texts(canvas)]
+    assert len(ticks) > 6
+    for value, box in ticks:
+        x, y = to_data.transform(box.get_points().mean(axis=0))
+        named = y if x < axes.get_xlim()[0] else x
+        assert named == pytest.approx(value, rel=0.02, abs=0.01)
+
+
+@pytest.mark.parametrize("origin", ["upper", "lower"])
+def test_a_mosaics_axes_count_the_bins_of_its_lower_left_tile(origin, monkeypatch):
+    fields = np.zeros((4, 8, 5))
+    fields[2, 6, 3] = 1
+    monkeypatch.setitem(TILES, "fields", fields)
+    canvas = drawn(Mosaic(columns=2, origin=origin, palette="grey", tile_width="2 mm"))
+    FigureCanvasAgg(canvas).draw()
+    pixels = np.asarray(canvas.canvas.buffer_rgba())[::-1, :, 0]
+    places = canvas.axes[0].transData.transform([(3, 6), (3, 5), (2, 6)]).astype(int)
+    assert [pixels[y, x] for x, y in places] == [255, 0, 0]
+    assert {"2 mm", "Intensity"} <= {text for text, _ in texts(canvas)}
 
 
 @pytest.mark.parametrize(("limits", "bars"), [((0, 9), 1), (None, 2)])
@@ -69,3 +125,14 @@ def test_a_report_opens_with_its_verdict_and_links_to_files_that_hold_its_number
     pdf, _, csv = (tmp_path / name for name in re.findall(r'href="(.*?)"', page))
     assert b"/FontFile2" in pdf.read_bytes()  # embedded TrueType, as journals ask
     assert pd.read_csv(csv)["y"].tolist() == [3, 1, 2]
+
+
+def test_a_full_disk_while_drawing_is_named(tmp_path, monkeypatch):
+    def write_bytes(path, content):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", write_bytes)
+    result = Result("Title", figures=[Figure(name="f", title="F", panels=[Plot(series=[line()])])])
+    with pytest.raises(InputError, match=r"No space left on device\. Free space"):
+        result.save(tmp_path / "run")
+    assert list(tmp_path.iterdir()) == []

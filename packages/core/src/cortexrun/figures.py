@@ -86,6 +86,9 @@ class Mosaic(Panel):
     `tiles` defaults to the first hundred. Signed tiles are each scaled to their largest magnitude,
     unless `shared_scale`; grey and RGB tiles are drawn from 0 to 1. `aspect` is a bin's height over
     its width. `outline` is a mask (rows, columns) whose outside is shaded on every tile.
+
+    `label` names the colour bar. Ticks are placed by the columns and rows of one tile. With no
+    `xticks`, a scale bar as wide as a tile is labelled `tile_width`, or with its number of pixels.
     """
 
     type: Literal["mosaic"] = "mosaic"
@@ -97,6 +100,12 @@ class Mosaic(Panel):
     aspect: float = 1.0
     shared_scale: bool = False
     outline: Annotated[list[list[bool]], BeforeValidator(_from_array)] | None = None
+    label: str = ""
+    tile_width: str = ""
+
+    def shown(self, count: int) -> list[int]:
+        """Return which of an array's `count` tiles are drawn."""
+        return list(range(min(100, count))) if self.tiles is None else self.tiles
 
 
 class Figure(Data):

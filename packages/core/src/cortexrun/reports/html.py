@@ -11,7 +11,7 @@ import jinja2
 
 from cortexrun.figures import Figure, Mosaic
 from cortexrun.reports import display
-from cortexrun.reports.drawing import as_svg, save_figure
+from cortexrun.reports.figure_files import as_svg, save_figure
 from cortexrun.results import Result
 from cortexrun.support.progress import track
 
