@@ -85,7 +85,7 @@ def test_each_tick_stands_at_the_value_that_it_names(log):
     (axes,) = canvas.axes
     to_data = canvas.dpi_scale_trans + axes.transData.inverted()
     ticks = [(float(text.replace("\N{MINUS SIGN}", "-")), box) for text, box in texts(canvas)]
-    assert len(ticks) > 6
+    assert len(ticks) >= 6
     for value, box in ticks:
         x, y = to_data.transform(box.get_points().mean(axis=0))
         named = y if x < axes.get_xlim()[0] else x

@@ -115,9 +115,12 @@ def _label(drawn: _Drawn, letter: str, room: float) -> layout.Cell:
     """Add the texts around a panel in a column `room` inches wide, and return their margins."""
     panel, axes, cell = drawn.panel, drawn.axes, layout.Cell()
     mosaic = isinstance(panel, Mosaic)
+    if isinstance(panel, Mosaic):
+        cell.shape = panel.aspect * abs(axes.viewLim.height / axes.viewLim.width)
+    height = 0.6 * room * cell.shape if cell.shape else layout.plot_height(room)
     left, below = Edge(axes, "left"), Edge(axes, "bottom")
     left.add_ticks(_ticks(axes.yaxis, panel.yticks, 0 if mosaic else 5))
-    left.add_label(layout.wrapped(panel.ylabel, layout.plot_height(room) + LINE))
+    left.add_label(layout.wrapped(panel.ylabel, height + 2 * LINE))
     if drawn.scale:
         bar_ticks = text_width(label for label, _ in _bar_ticks(drawn.scale))
         cell.right = GAP + _BAR_INCHES + TICK + bar_ticks + text_height(_bar_label(drawn.scale))
@@ -137,8 +140,6 @@ def _label(drawn: _Drawn, letter: str, room: float) -> layout.Cell:
     cell.left, cell.bottom = max(left.depth, overhang), below.depth
     cell.right = max(cell.right, 0 if turn else min(2 * GAP, text_width(labels[-1:]) / 2))
     cell.top = GAP + text_height(title)
-    if isinstance(panel, Mosaic):
-        cell.shape = panel.aspect * abs(axes.viewLim.height / axes.viewLim.width)
     return cell
 
 
