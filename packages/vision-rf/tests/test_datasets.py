@@ -74,8 +74,9 @@ def test_contrast_normalisation_halves_the_variance_at_the_semisaturation():
 
 
 @pytest.mark.parametrize("reach_px", [1.5, 6])
-def test_adaptation_takes_away_the_blurred_image(picture, reach_px):
-    picture = np.float32(picture)
+@pytest.mark.parametrize("repeats", [1, 8])
+def test_adaptation_takes_away_the_blurred_image(picture, reach_px, repeats):
+    picture = np.tile(np.float32(picture), (repeats, 1))
     blurred = scipy.ndimage.gaussian_filter(picture, reach_px, mode="reflect", truncate=8)
     found = receptors.adapt(picture, reach_px)
     np.testing.assert_allclose(found, picture - blurred, atol=1e-4 * picture.max())
@@ -165,6 +166,34 @@ def test_memory_follows_the_samples_and_not_the_corpus(tmp_path):
 def test_unusable_corpora_are_explained(tmp_path, array, options, message):
     with pytest.raises(InputError, match=message):
         sample(saved(tmp_path / "a.npy", array), **options)
+
+
+@pytest.mark.parametrize(("fill", "kind"), [(-9999, "f4"), (1e36, "f8"), (65535, "u2")])
+@pytest.mark.parametrize("side", [8, 9])
+def test_no_patch_covers_a_fill_value(tmp_path, picture, fill, kind, side):
+    whole = (1000 + 3000 * picture).astype(kind)
+    holed = whole.copy()
+    holed[:, 30:], holed[10, 12] = fill, fill
+    path = saved(tmp_path / "a.npy", holed)
+    options = {"patch_size": side, "intensity": "linear", "semisaturation": 1e-6}
+    drawn = sample(path, 10_000, **options)
+    windows, marks = (
+        np.lib.stride_tricks.sliding_window_view(x, (side, side)).reshape(-1, side**2)
+        for x in (whole, holed == fill)
+    )
+    clear = scipy.stats.zscore(windows[~marks.any(axis=1)].astype(float), axis=1)
+    likeness = drawn.values.reshape(-1, side**2) @ clear.T / side**2
+    assert likeness.max(axis=1).min() > 1 - 1e-4
+    assert len(set(likeness.argmax(axis=1))) == len(clear)
+    assert "fill values" in drawn.warnings[-1]
+
+
+def test_a_frame_of_fill_values_gives_its_share_to_the_others(tmp_path, picture):
+    np.save(tmp_path / "a.npy", picture)
+    np.save(tmp_path / "b.npy", np.full_like(picture, -9999))
+    np.testing.assert_array_equal(sample(tmp_path).values, sample(tmp_path / "a.npy").values)
+    with pytest.raises(InputError, match="fill value"):
+        sample(tmp_path / "b.npy")
 
 
 def test_a_misspelt_set_lists_the_real_ones():

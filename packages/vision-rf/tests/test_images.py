@@ -10,7 +10,8 @@ import tifffile
 from PIL import ExifTags, Image
 
 from cortexrun import InputError
-from cortexrun_vision_rf.images import image_sizes, read_images
+from cortexrun.images import image_sizes
+from cortexrun_vision_rf.images import read_images
 
 
 def rgb(grey):

@@ -17,6 +17,7 @@ from cortexrun.senses.training_set import Experience, Prepared, halved, mixed
 from cortexrun.support import cache
 from cortexrun.support.cache import Entry, cached, code_checksum, digest
 from cortexrun.support.exports import on_first_use
+from cortexrun.support.fills import fill_values
 from cortexrun.support.grids import block_means
 from cortexrun.support.progress import track
 from cortexrun.support.threads import MAX_THREADS, in_threads
@@ -52,6 +53,7 @@ __all__ = [
     "digest",
     "file_of",
     "file_sources",
+    "fill_values",
     "fit_model",
     "flag",
     "grouped",

@@ -5,21 +5,19 @@ from pathlib import Path
 
 import numpy as np
 
-from cortexrun.images import SUFFIXES, image_sizes, read_pictures
-
-__all__ = ["SUFFIXES", "image_sizes", "read_images"]
+from cortexrun.images import read_pictures
 
 _LUMINANCE = np.array([0.2126, 0.7152, 0.0722], dtype=np.float32)  # ITU-R BT.709
 
 
 def read_images(
-    path: Path, variable: str | None = None, axis: str = "auto"
+    path: Path, variable: str | None = None, axis: str = "auto", *, gaps: bool = False
 ) -> Iterator[np.ndarray]:
     """Yield each image (rows, columns) of a file, with its values as stored and row 0 on top.
 
-    Colour becomes luminance and alpha is ignored. `variable` and `axis` are for array files.
+    Colour becomes luminance and alpha is ignored. The arguments are those of `read_pictures`.
     """
-    return map(_grey, read_pictures(path, variable, axis))
+    return map(_grey, read_pictures(path, variable, axis, gaps=gaps))
 
 
 def _grey(pixels: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import Any
 from cortexrun.errors import InputError
 from cortexrun.interfaces.dataset import Alteration, Corpus, Dataset, Samples
 from cortexrun.lazy import np
+from cortexrun.support.fills import fill_values
 
 
 class WindowedDataset(Dataset):
@@ -32,6 +33,11 @@ class WindowedDataset(Dataset):
         shape = self.window()
         values, places = np.empty((count, *shape), np.float32), 0
         for stimulus in self.stimuli(corpus, seed):
+            if fills := fill_values(stimulus.values):
+                raise InputError(
+                    f"{stimulus.name} holds {fills[0]:g}, far from its other values: a fill value "
+                    "of missing data. Cut those parts out, or remove it."
+                )
             sheet = (alteration.apply(stimulus, for_alteration) if alteration else stimulus).values
             if sheet.ndim != 2 or np.less(sheet.shape, shape).any():
                 raise InputError(

@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 
 from cortexrun import InputError, arrays, images
-from cortexrun.files import find_files
 from cortexrun_vision_cnnex.data.resize import MOST_BYTES, read_stack
 from cortexrun_vision_cnnex.settings import Reading
 
@@ -131,7 +130,7 @@ def _class_folders(folder: Path, reading: Reading) -> Contents:
 
 def _class_files(root: Path) -> tuple[dict[str, list[Path]], list[Path]]:
     """Return each class's files, and those left out. Arrays beside image files are annotations."""
-    files = find_files(root, images.SUFFIXES, "images, idx files or CIFAR-10 batches")
+    files = images.find_images(root, "images, idx files or CIFAR-10 batches")
     classes: dict[str, list[Path]] = {}
     for path in files:
         if path.parent != root:
