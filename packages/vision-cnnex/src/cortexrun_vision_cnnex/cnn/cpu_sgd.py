@@ -1,7 +1,7 @@
 """Backpropagation through the paper's network, written out over the CPU kernels.
 
-All of it is float32, and a test holds each step to torch's autograd and SGD. A step keeps to one
-thread: passing its responses between cores would cost as much as a second core saves.
+All of it is float32, and a test holds each step to torch's autograd and SGD. A step uses up to two
+threads, one for each half of the minibatch.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 from torch import nn
 
-from cortexrun_vision_cnnex.kernels import convolution
+from cortexrun_vision_cnnex.kernels import descent
 from cortexrun_vision_cnnex.kernels.blocks import aligned, raw
 from cortexrun_vision_cnnex.kernels.convolution import BLOCK, Floats
+from cortexrun_vision_cnnex.kernels.descent import HALF
 from cortexrun_vision_cnnex.kernels.simd import NARROW
 
 
@@ -26,45 +27,48 @@ def quietly() -> Iterator[None]:
         yield
 
 
+def _halved(block: Floats) -> Floats:
+    """View (..., BLOCK) as (2, ..., HALF)."""
+    axes = range(block.ndim - 1)
+    return block.reshape(*block.shape[:-1], 2, HALF).transpose(-2, *axes, -1)
+
+
 class _ConvStage:
-    """Convolution, pooling, ReLU and a gain for each channel of each image."""
+    """Convolution, pooling, ReLU and a gain for each channel of each image, over half blocks."""
 
     def __init__(self, layer: nn.Conv2d, shape: Sequence[int]) -> None:
         rows, columns, channels = shape
         assert layer.bias is not None
         self.weight, self.bias = raw(layer.weight).copy(), layer.bias.detach().numpy().copy()
-        self.d_weight, self.d_bias = np.empty_like(self.weight), np.empty_like(self.bias)
+        self.d_weight, self.d_bias = aligned(2, *self.weight.shape), aligned(2, len(self.bias))
         self.pad, size, units = int(layer.padding[0]), len(self.weight), len(self.bias)
-        self.padded = aligned(rows + 2 * self.pad, columns + 2 * self.pad, channels, BLOCK)
+        self.padded = aligned(2, rows + 2 * self.pad, columns + 2 * self.pad, channels, HALF)
         self.padded[:] = 0
-        self.d_x = aligned(rows, columns, channels, BLOCK)
-        rows, columns = (n - size + 1 for n in self.padded.shape[:2])
-        self.drive = aligned(rows, columns, units, BLOCK)
-        self.out = aligned(rows // 2, columns // 2, units, BLOCK)
+        self.inside = self.padded[:, self.pad : self.pad + rows, self.pad : self.pad + columns]
+        self.d_x = aligned(2, rows, columns, channels, HALF)
+        rows, columns = (n - size + 1 for n in self.padded.shape[1:3])
+        self.drive = aligned(2, rows, columns, units, HALF)
+        self.out = aligned(2, rows // 2, columns // 2, units, HALF)
         self.winner = np.empty(self.out.shape, np.uint8)
-        self.partial = aligned(self.weight.size * NARROW)
+        self.partial = aligned(2, self.weight.size * NARROW)
 
     def forward(self, x: Floats, gain: Floats) -> Floats:
-        if self.pad:
-            self.padded[self.pad : -self.pad, self.pad : -self.pad] = x
-        self.x, self.gain = self.padded if self.pad else x, gain
-        convolution.convolve.alone(x, self.weight, self.bias, self.pad, self.drive)
-        convolution.pool_relu(self.drive, gain, self.out, self.winner)
+        if self.pad or not x.flags.c_contiguous:
+            self.inside[:], x = x, self.padded
+        self.x, self.gain = x, np.ascontiguousarray(_halved(gain))
+        descent.forward(x, self.weight, self.bias, self.gain, self.drive, self.out, self.winner)
         return self.out
 
-    def backward(self, d_out: Floats) -> None:
-        convolution.unpool(
-            d_out, self.gain, self.winner, self.drive
-        )  # the drive is no longer needed
-        convolution.correlate.alone(self.x, self.drive, self.partial, self.d_weight)
-        convolution.bias_gradient(d_out, self.gain, self.winner, self.d_bias)
+    def backward(self, d_out: Floats) -> list[Floats]:
+        """Return the gradients of the weights and the bias, and leave the drive's in its place."""
+        parts = self.d_weight, self.d_bias
+        descent.backward(self.x, d_out, self.gain, self.winner, self.drive, self.partial, *parts)
+        return [first + second for first, second in parts]
 
     def input_gradient(self) -> Floats:
         turned = np.ascontiguousarray(self.weight[::-1, ::-1].swapaxes(2, 3))
         no_bias = np.zeros(turned.shape[3], np.float32)
-        convolution.convolve.alone(
-            self.drive, turned, no_bias, len(turned) - 1 - self.pad, self.d_x
-        )
+        descent.convolve_halves(self.drive, turned, no_bias, len(turned) - 1 - self.pad, self.d_x)
         return self.d_x
 
 
@@ -79,8 +83,9 @@ class KernelSGD:
         self.stages = []
         for conv in convs:
             self.stages.append(_ConvStage(conv, shape))
-            shape = self.stages[-1].out.shape[:3]
-        self.d_features = aligned(*shape, BLOCK)
+            shape = self.stages[-1].out.shape[1:4]
+        self.features = aligned(*shape, BLOCK)
+        self.d_features = aligned(2, *shape, HALF)
         by_place = fc1.weight.unflatten(1, (shape[2], *shape[:2])).permute(0, 2, 3, 1).flatten(1)
         self.dense = [p.detach().numpy().copy() for p in (by_place, fc1.bias, fc2.weight, fc2.bias)]
         self.parameters = [p for s in self.stages for p in (s.weight, s.bias)] + self.dense
@@ -93,10 +98,12 @@ class KernelSGD:
 
         `gains` holds the dropout of each convolution and of the hidden layer, (units, BLOCK).
         """
+        x = _halved(x)
         for stage, gain in zip(self.stages, gains[:-1], strict=True):
             x = stage.forward(x, gain)
         w1, b1, w2, b2 = self.dense
-        features = x.reshape(-1, BLOCK)
+        _halved(self.features)[:] = x
+        features = self.features.reshape(-1, BLOCK)
         drive = w1 @ features + b1[:, None]
         slope = (drive > 0) * gains[-1]
         hidden = drive * slope
@@ -109,26 +116,21 @@ class KernelSGD:
         d_scores /= len(labels)
         d_scores[abs(d_scores) < 1e-20] = 0  # their products would be subnormal, and slow
         d_drive = (w2.T @ d_scores) * slope
-        np.matmul(w1.T, d_drive, out=self.d_features.reshape(-1, BLOCK))
+        np.matmul(w1.T, _halved(d_drive), out=self.d_features.reshape(2, -1, HALF))
+        found = [d_drive @ features.T, d_drive.sum(1), d_scores @ hidden.T, d_scores.sum(1)]
         d_x = self.d_features
         for stage in reversed(self.stages):
-            stage.backward(d_x)
+            found[:0] = stage.backward(d_x)
             if stage is not self.stages[0]:
                 d_x = stage.input_gradient()
-        dense = [
-            d_drive @ features.T,
-            d_drive.sum(axis=1),
-            d_scores @ hidden.T,
-            d_scores.sum(axis=1),
-        ]
-        return [d for s in self.stages for d in (s.d_weight, s.d_bias)] + dense
+        return found
 
     def descend(self, gradients: list[Floats], rate: float, momentum: float, decay: float) -> None:
         """Take one step of SGD. Weight decay spares the biases."""
         pace, carried, decayed, spared = np.array([rate, momentum, decay, 0], np.float32)
         for x, velocity, gradient in zip(self.parameters, self.velocities, gradients, strict=True):
             own = decayed if x.ndim > 1 else spared
-            convolution.descend(x.ravel(), velocity.ravel(), gradient.ravel(), pace, carried, own)
+            descent.descend(x.ravel(), velocity.ravel(), gradient.ravel(), pace, carried, own)
 
     @torch.no_grad()
     def write_back(self) -> None:
@@ -138,7 +140,7 @@ class KernelSGD:
         for i in range(0, 2 * len(convs), 2):
             values[i] = values[i].permute(3, 2, 0, 1)
         values[-4] = (
-            values[-4].unflatten(1, self.d_features.shape[:3]).permute(0, 3, 1, 2).flatten(1)
+            values[-4].unflatten(1, self.features.shape[:3]).permute(0, 3, 1, 2).flatten(1)
         )
         targets = (p for layer in (*convs, fc1, fc2) for p in layer.parameters())
         for target, value in zip(targets, values, strict=True):

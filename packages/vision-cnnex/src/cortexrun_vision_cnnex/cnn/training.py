@@ -15,7 +15,7 @@ from cortexrun import LearningError, hardware
 from cortexrun_vision_cnnex.cnn.cpu_sgd import KernelSGD, quietly
 from cortexrun_vision_cnnex.cnn.network import UNITS, PaperCNN
 from cortexrun_vision_cnnex.cnn.stacked_sgd import StackedSGD, repeatable
-from cortexrun_vision_cnnex.kernels import convolution
+from cortexrun_vision_cnnex.kernels import descent
 from cortexrun_vision_cnnex.kernels.blocks import aligned
 from cortexrun_vision_cnnex.kernels.convolution import BLOCK
 from cortexrun_vision_cnnex.settings import DROPOUT, WEIGHT_DECAY, Regulariser, Training
@@ -76,7 +76,7 @@ def train(images: Tensor, labels: Tensor, classes: int, recipe: Recipe) -> Paper
             minibatches = np.split(order.numpy(), range(BLOCK, len(order), BLOCK))
             dropouts = (part.numpy() for part in (kept / (1 - recipe.dropout)).split(UNITS, dim=1))
             for chosen, *gains in zip(minibatches, *dropouts, strict=True):
-                convolution.gather(words.take(chosen, axis=0), scale, shift, x.reshape(-1, BLOCK))
+                descent.gather(words.take(chosen, axis=0), scale, shift, x.reshape(-1, BLOCK))
                 gradients = working.gradients(x, answers[chosen], gains)
                 working.descend(gradients, training.learning_rate, training.momentum, recipe.decay)
     working.write_back()

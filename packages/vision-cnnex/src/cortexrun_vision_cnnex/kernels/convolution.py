@@ -2,7 +2,7 @@
 
 With ten or twenty channels, a library that vectorises over channels wastes much of each
 register. Here a register holds one unit's response to many images, so none is wasted.
-Activations are C-contiguous float32 (rows, columns, channels, BLOCK); weights are
+Activations are C-contiguous float32 (rows, columns, channels, images); weights are
 (kernel rows, kernel columns, channels in, channels out). Threads share out whole sums, so their
 number changes no result.
 """
@@ -19,12 +19,11 @@ import torch
 from numba import njit
 from numpy.typing import NDArray
 
-from cortexrun_vision_cnnex.kernels.simd import NARROW, WIDE, fma, load, splat, store
+from cortexrun_vision_cnnex.kernels.simd import AVX512, NARROW, WIDE, fma, load, splat, store, total
 
 BLOCK = 64
 MOST_THREADS = 8  # the paper's second layer has no more rows to share out
 Floats = NDArray[np.float32]
-Bytes = NDArray[np.uint8]
 Five = tuple[Any, Any, Any, Any, Any]
 
 kernel = njit(cache=True, nogil=True)
@@ -122,26 +121,26 @@ def _fma5(a: Any, b: Five, c: Five) -> Five:
 @Threaded
 def convolve(x: Floats, weights: Floats, bias: Floats, pad: int, out: Floats) -> None:
     """Cross-correlate as torch's conv2d does, as if `x` had `pad` zeros on every side."""
-    rows, columns, n_in, _ = x.shape
+    rows, columns, n_in, lanes = x.shape
     height, width, _, n_out = weights.shape
     for task in prange(out.shape[0]):
         row = signed(task)
         top, bottom = max(0, pad - row), min(height, rows + pad - row)
         for column in range(out.shape[1]):
             left, right = max(0, pad - column), min(width, columns + pad - column)
-            target = (row * out.shape[1] + column) * n_out * BLOCK
+            target = (row * out.shape[1] + column) * n_out * lanes
             for first in range(0, n_out, 5):
                 channels = _five(first, n_out, 1)
-                for lane in range(0, BLOCK, WIDE):
+                for lane in range(0, lanes, WIDE):
                     sums = _splat5(bias, 0, channels)
                     for dy in range(top, bottom):
-                        i = ((row + dy - pad) * columns + column + left - pad) * n_in * BLOCK + lane
+                        i = ((row + dy - pad) * columns + column + left - pad) * n_in * lanes + lane
                         j = (dy * width + left) * n_in * n_out
                         for _ in range((right - left) * n_in):
                             sums = _fma5(load(x, i, WIDE), _splat5(weights, j, channels), sums)
-                            i += BLOCK
+                            i += lanes
                             j += n_out
-                    _store5(out, target + lane, _five(first, n_out, BLOCK), sums)
+                    _store5(out, target + lane, _five(first, n_out, lanes), sums)
 
 
 @Threaded
@@ -151,45 +150,47 @@ def correlate(x: Floats, y: Floats, partial: Floats, out: Floats) -> None:
     That is the gradient of a convolution's weights, and also the Hebbian sum. Rows past the end of
     `x` count as zero. `partial` is scratch space of out.size * NARROW floats.
     """
-    rows, columns, n_in, _ = x.shape
+    rows, columns, n_in, lanes = x.shape
     height, width, _, n_out = out.shape
     run = width * n_in
     sums = np.empty((n_out, height * run), np.float32)  # each thread has cache lines of its own
     tile = max(8, 88 // n_in)  # columns that stay in the fastest cache
     for task in prange(-(-n_out // 5) * height):
         first_out, dy = signed(task) // height * 5, signed(task) % height
-        ys, slots = _five(first_out, n_out, BLOCK), _five(first_out, n_out, run * NARROW)
+        ys, slots = _five(first_out, n_out, lanes), _five(first_out, n_out, run * NARROW)
         at, last_out = dy * n_out * run * NARROW, min(first_out + 5, n_out)
         for i in range(at + first_out * run * NARROW, at + last_out * run * NARROW):
             partial[np.uint64(i)] = 0
         for row in range(min(y.shape[0], rows - dy)):
             for left in range(0, y.shape[1], tile):
-                for first_in in range(0, run, 5):
-                    xs, p = _five(first_in, run, BLOCK), _five(first_in, run, NARROW)
+                # Five by five sums fit in AVX-512's 32 registers, and two by five in 16.
+                for first_in in range(0, run, 5 if AVX512 else 2):
+                    xs, p = _five(first_in, run, lanes), _five(first_in, run, NARROW)
                     s0, s1 = _load5(partial, at + p[0], slots), _load5(partial, at + p[1], slots)
                     s2, s3 = _load5(partial, at + p[2], slots), _load5(partial, at + p[3], slots)
                     s4 = _load5(partial, at + p[4], slots)
                     for column in range(left, min(left + tile, y.shape[1])):
-                        i = ((row + dy) * columns + column) * n_in * BLOCK
-                        j = (row * y.shape[1] + column) * n_out * BLOCK
-                        for lane in range(0, BLOCK, NARROW):
+                        i = ((row + dy) * columns + column) * n_in * lanes
+                        j = (row * y.shape[1] + column) * n_out * lanes
+                        for lane in range(0, lanes, NARROW):
                             v = _load5(y, j + lane, ys)
                             s0 = _fma5(load(x, i + lane + xs[0], NARROW), v, s0)
                             s1 = _fma5(load(x, i + lane + xs[1], NARROW), v, s1)
-                            s2 = _fma5(load(x, i + lane + xs[2], NARROW), v, s2)
-                            s3 = _fma5(load(x, i + lane + xs[3], NARROW), v, s3)
-                            s4 = _fma5(load(x, i + lane + xs[4], NARROW), v, s4)
+                            if AVX512:
+                                s2 = _fma5(load(x, i + lane + xs[2], NARROW), v, s2)
+                                s3 = _fma5(load(x, i + lane + xs[3], NARROW), v, s3)
+                                s4 = _fma5(load(x, i + lane + xs[4], NARROW), v, s4)
                     _store5(partial, at + p[0], slots, s0)
                     _store5(partial, at + p[1], slots, s1)
-                    _store5(partial, at + p[2], slots, s2)
-                    _store5(partial, at + p[3], slots, s3)
-                    _store5(partial, at + p[4], slots, s4)
+                    if AVX512:
+                        _store5(partial, at + p[2], slots, s2)
+                        _store5(partial, at + p[3], slots, s3)
+                        _store5(partial, at + p[4], slots, s4)
         for channel in range(first_out, last_out):
             for k in range(run):
-                total, start = np.float32(0), at + (channel * run + k) * NARROW
-                for lane in range(NARROW):
-                    total += partial[np.uint64(start + lane)]
-                sums[channel, dy * run + k] = total
+                sums[channel, dy * run + k] = total(
+                    load(partial, at + (channel * run + k) * NARROW, NARROW)
+                )
     flat = out.reshape(height * run, n_out)
     for k in range(height * run):
         for channel in range(n_out):
@@ -209,99 +210,3 @@ def pool(x: Floats, out: Floats) -> None:
             best = target[row, column]
             for i in range(n):
                 best[i] = max(max(a[i], b[i]), max(c[i], d[i]))
-
-
-@kernel
-def pool_relu(x: Floats, gain: Floats, out: Floats, winner: Bytes) -> None:
-    """Pool, rectify and scale by `gain` (channels, BLOCK); `winner` is 0 to 3, or 4 if silent."""
-    n = x.shape[2] * BLOCK
-    source, target = x.reshape(x.shape[0], x.shape[1], n), out.reshape(out.shape[0], -1, n)
-    winners, scale = winner.reshape(target.shape), gain.reshape(n)
-    for row in range(out.shape[0]):
-        for column in range(out.shape[1]):
-            a, b = source[2 * row, 2 * column], source[2 * row, 2 * column + 1]
-            c, d = source[2 * row + 1, 2 * column], source[2 * row + 1, 2 * column + 1]
-            result, which = target[row, column], winners[row, column]
-            for i in range(n):
-                ai, bi, ci, di = a[i], b[i], c[i], d[i]
-                best = max(max(max(ai, bi), max(ci, di)), np.float32(0))
-                result[i] = best * scale[i]
-                which[i] = (
-                    4
-                    if best == 0
-                    else 0
-                    if ai == best
-                    else 1
-                    if bi == best
-                    else 2
-                    if ci == best
-                    else 3
-                )
-
-
-@kernel
-def unpool(gradient: Floats, gain: Floats, winner: Bytes, out: Floats) -> None:
-    """Send the gradient of `pool_relu`'s output back to the winners."""
-    n = out.shape[2] * BLOCK
-    source, target = gradient.reshape(gradient.shape[0], -1, n), out.reshape(out.shape[0], -1, n)
-    winners, scale = winner.reshape(source.shape), gain.reshape(n)
-    if out.shape[0] % 2 or out.shape[1] % 2:
-        out[:] = 0
-    for row in range(source.shape[0]):
-        for column in range(source.shape[1]):
-            g, which = source[row, column], winners[row, column]
-            for corner in range(4):
-                result = target[2 * row + corner // 2, 2 * column + corner % 2]
-                for i in range(n):
-                    value = g[i] * scale[i]
-                    result[i] = value if which[i] == np.uint8(corner) else np.float32(0)
-
-
-@njit(cache=True, fastmath=True)
-def bias_gradient(gradient: Floats, gain: Floats, winner: Bytes, out: Floats) -> None:
-    """Sum what `unpool` would send back, for each channel."""
-    n = gain.size
-    source, winners, sums = gradient.reshape(-1, n), winner.reshape(-1, n), np.zeros(n, np.float32)
-    for place in range(source.shape[0]):
-        for i in range(n):
-            value = source[place, i]
-            sums[i] += value if winners[place, i] < np.uint8(4) else np.float32(0)
-    for channel in range(out.size):
-        out[channel] = 0
-        for lane in range(BLOCK):
-            out[channel] += sums[channel * BLOCK + lane] * gain[channel, lane]
-
-
-@njit(cache=True)  # too brief to be worth giving up the GIL
-def descend(
-    weights: Floats,
-    velocity: Floats,
-    gradient: Floats,
-    rate: np.float32,
-    momentum: np.float32,
-    decay: np.float32,
-) -> None:
-    """Take a step of SGD with momentum and weight decay, as torch.optim.SGD does."""
-    for i in range(weights.size):
-        moved = momentum * velocity[i] + gradient[i] + decay * weights[i]
-        velocity[i] = moved if abs(moved) > 1e-30 or moved != moved else 0  # no subnormals
-        weights[i] -= rate * velocity[i]
-
-
-@kernel
-def gather(words: NDArray[np.uint32], scale: Floats, shift: Floats, out: Floats) -> None:
-    """Fill a block (pixels, BLOCK) with up to BLOCK images, scaled and shifted.
-
-    `words` is (images, pixels / 4): moving four uint8 pixels at a time is what makes it fast.
-    """
-    tile = np.zeros((16, BLOCK), np.uint32)
-    for start in range(0, words.shape[1], 16):
-        for lane in range(len(words)):
-            source = words[lane, start : start + 16]
-            for i in range(len(source)):
-                tile[i, lane] = source[i]
-        for pixel in range(4 * start, min(4 * start + 64, len(out))):
-            packed, bits, target = tile[pixel // 4 - start], np.uint32(pixel % 4 * 8), out[pixel]
-            a, b = scale[pixel], shift[pixel]
-            for lane in range(BLOCK):
-                target[lane] = np.float32(np.uint8(packed[lane] >> bits)) * a + b

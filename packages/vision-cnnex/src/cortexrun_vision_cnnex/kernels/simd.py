@@ -5,14 +5,16 @@ LLVM splits each vector into whatever registers the processor has. Nothing here 
 
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, register_model
 
-_AVX512 = bool(binding.get_host_cpu_features().get("avx512f"))
-WIDE = 64 if _AVX512 else 16  # floats in a vector of which five fit in the registers
-NARROW = 16 if _AVX512 else 8  # floats in one register
+_FEATURES = config.CPU_FEATURES  # numba compiles for these if they are set, and else for the host
+AVX512 = "+avx512f" in (get_host_cpu_features() if _FEATURES is None else _FEATURES)
+NARROW = 16 if AVX512 else 8  # floats in one register
+WIDE = 2 * NARROW  # floats in a vector of which five fit in the registers
 
 intrinsic: Any = extending.intrinsic  # numba supplies each one's first argument itself
 
@@ -81,3 +83,17 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
 
     return a(a, b, c), emit
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """Return the sum of a vector's floats."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        zero = ir.Constant(ir.FloatType(), 0)
+        kind = ir.FunctionType(zero.type, [zero.type, vector.llvm])
+        name = f"llvm.vector.reduce.fadd.v{vector.width}f32"
+        add = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.call(add, [zero, args[0]], fastmath=("reassoc",))
+
+    return types.float32(vector), emit
