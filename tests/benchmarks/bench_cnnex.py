@@ -40,8 +40,9 @@ from cortexrun_vision_cnnex.cnn import training
 from cortexrun_vision_cnnex.cnn.training import Recipe
 from cortexrun_vision_cnnex.data import sets
 from cortexrun_vision_cnnex.laterals.batches import accuracy, outputs
-from cortexrun_vision_cnnex.laterals.hebbian import Modulation, pair_counts
+from cortexrun_vision_cnnex.laterals.hebbian import pair_counts
 from cortexrun_vision_cnnex.robustness import strengths
+from cortexrun_vision_cnnex.robustness.fast_laterals import FastModulation
 from cortexrun_vision_cnnex.robustness.network_cache import NetworkCache
 from cortexrun_vision_cnnex.robustness.summary import heading
 from cortexrun_vision_cnnex.settings import (
@@ -72,7 +73,7 @@ class Ours:
         self.weights = strengths.learn_weights(self.net, self.set.train.images)
 
     def choose(self):
-        laterals = {name: Modulation(weight) for name, weight in self.weights.items()}
+        laterals = {name: FastModulation(weight) for name, weight in self.weights.items()}
         images, labels = self.set.noisy_validation, self.set.validation.labels
         self.model = strengths.with_best_strengths(self.net, laterals, images, labels)
 
@@ -269,14 +270,14 @@ def write_simulated(folder, sizes, colour):
 
 def table2(device, tiny):
     """Time a job of Table 2's size, controls included, on simulated data and an empty cache."""
-    sets = {"mnist-sized": (60_000, 10_000), "cifar-sized": (50_000, 10_000)}
+    sized = {"mnist-sized": (60_000, 10_000), "cifar-sized": (50_000, 10_000)}
     settings = {"seeds": 10, "regulariser": get_args(Regulariser), "models": [], "device": device}
     if tiny:
-        sets = dict.fromkeys(sets, (640, 64))
+        sized = dict.fromkeys(sized, (640, 64))
         settings |= {"seeds": 1, "regulariser": ["wd"], "learning_rate": 0.05}
     rows = []
     with tempfile.TemporaryDirectory() as work, mock.patch.dict(os.environ, CORTEXRUN_CACHE=work):
-        for name, sizes in sets.items():
+        for name, sizes in sized.items():
             write_simulated(Path(work, name), sizes, colour=name == "cifar-sized")
             start = time.perf_counter()
             result = cortexrun.run("vision-cnnex", data=Path(work, name), **settings)
@@ -284,7 +285,7 @@ def table2(device, tiny):
             row |= {f"{stage} (s)": x for stage, x in result.seconds.items()}
             rows.append(row | {k: result.metrics[k] for k in ("cnn/wd/clean", "cnnex/wd/spn_0.5")})
     print(pd.DataFrame(rows).round(2).to_string(index=False))
-    networks = len(sets) * settings["seeds"] * len(settings["regulariser"])
+    networks = len(sized) * settings["seeds"] * len(settings["regulariser"])
     goal = "a tiny job, to which no goal applies" if tiny else f"the goal is {GOAL_SECONDS} s"
     seconds = sum(row["all (s)"] for row in rows)
     print(f"Table 2: {networks} networks in {seconds:.1f} s on {result.device}; {goal}.")

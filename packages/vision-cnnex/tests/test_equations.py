@@ -12,13 +12,13 @@ from torch.nn import functional
 from cortexrun_vision_cnnex.kernels import blocks
 from cortexrun_vision_cnnex.laterals import context
 from cortexrun_vision_cnnex.laterals.batches import accuracy
-from cortexrun_vision_cnnex.laterals.hebbian import (
-    HebbianRule,
-    Modulation,
-    UniformModulation,
-    rewired,
-)
+from cortexrun_vision_cnnex.laterals.hebbian import HebbianRule, Modulation, rewired
 from cortexrun_vision_cnnex.robustness import connections, strengths
+from cortexrun_vision_cnnex.robustness.fast_laterals import (
+    FastHebbianRule,
+    FastModulation,
+    UniformModulation,
+)
 from cortexrun_vision_cnnex.settings import STRENGTHS
 
 LAYOUTS = pytest.mark.parametrize(
@@ -64,10 +64,11 @@ def test_kernels_match_torch(sizes, reach, pad):
 
 @LAYOUTS
 @pytest.mark.parametrize("size", [3, 7])
-def test_equation_3_matches_a_direct_loop(uniform, layout, size):
+@pytest.mark.parametrize("kind", [HebbianRule, FastHebbianRule])
+def test_equation_3_matches_a_direct_loop(uniform, layout, kind, size):
     f = (uniform(150, 3, 5, 6) - 0.4).relu()
     f[:, 1, :, 1:] += f[:, 0, :, :-1]  # so that the direction of an offset matters
-    rule = HebbianRule(size)
+    rule = kind(size)
     for batch in f.split(64):
         rule.update(layout(batch))
 
@@ -82,7 +83,7 @@ def test_equation_3_matches_a_direct_loop(uniform, layout, size):
 
 
 @LAYOUTS
-@pytest.mark.parametrize("kind", [Modulation, UniformModulation])
+@pytest.mark.parametrize("kind", [Modulation, FastModulation, UniformModulation])
 @pytest.mark.parametrize("size", [3, 7])
 def test_equation_2_matches_a_direct_loop(uniform, layout, kind, size):
     f, weight = uniform(64, 3, 5, 6), uniform(3, 3, size, size) - 0.3

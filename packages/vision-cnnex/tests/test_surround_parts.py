@@ -201,7 +201,7 @@ def test_anatomy_finds_a_planted_collinear_connection():
     assert traced.positions_px[np.nanargmax(traced.by_distance(0))] == 12  # nearest to 8 sqrt(2)
 
 
-def test_the_macaques_numbers_and_the_goal_that_follows_from_them():
+def test_the_macaques_numbers_and_the_sampling_noise_that_follows_from_them():
     assert [x.cells().cells for x in macaque.MEASURES] == [190, 148, 148, 148]
     assert macaque.mean_index() == 0.38
     shares = macaque.INDEX.cells().shares

@@ -139,9 +139,7 @@ class KernelSGD:
         values = [torch.from_numpy(p) for p in self.parameters]
         for i in range(0, 2 * len(convs), 2):
             values[i] = values[i].permute(3, 2, 0, 1)
-        values[-4] = (
-            values[-4].unflatten(1, self.features.shape[:3]).permute(0, 3, 1, 2).flatten(1)
-        )
+        values[-4] = values[-4].unflatten(1, self.features.shape[:3]).permute(0, 3, 1, 2).flatten(1)
         targets = (p for layer in (*convs, fc1, fc2) for p in layer.parameters())
         for target, value in zip(targets, values, strict=True):
             target.copy_(value)

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.nn.grad import conv2d_weight
 
+from cortexrun_vision_cnnex import lags
 from cortexrun_vision_cnnex.kernels import convolution
 from cortexrun_vision_cnnex.kernels.convolution import BLOCK, Floats
 from cortexrun_vision_cnnex.kernels.simd import NARROW
@@ -80,17 +80,10 @@ def map_mean(x: Tensor) -> Tensor:
 
 
 def lagged_products(x: Tensor, reach: int) -> Tensor:
-    """Sum x[j, m] x[k, m + d] over images and places m, for offsets d up to `reach` each way.
-
-    Returns (j, k, 2 reach + 1, 2 reach + 1), laid out as a convolution's weight.
-    """
-    channels, width = x.shape[1], 2 * reach + 1
-    shape = (channels, channels, reach + 1, width)  # the rows above mirror the rows below
-    if is_block(x):
-        padded = functional.pad(x.permute(2, 3, 1, 0), (0, 0, 0, 0, reach, reach))
-        out = aligned(reach + 1, width, channels, channels)
-        convolution.correlate(padded.numpy(), raw(x), aligned(out.size * NARROW), out)
-        below = _tensor(out)
-    else:
-        below = conv2d_weight(functional.pad(x, (reach, reach, 0, reach)), shape, x)
-    return torch.cat([below[:, :, 1:].transpose(0, 1).flip(2, 3), below], dim=2)
+    """Return what `lags.lagged_products` does."""
+    if not is_block(x):
+        return lags.lagged_products(x, reach)
+    padded = functional.pad(x.permute(2, 3, 1, 0), (0, 0, 0, 0, reach, reach))
+    out = aligned(reach + 1, 2 * reach + 1, x.shape[1], x.shape[1])
+    convolution.correlate(padded.numpy(), raw(x), aligned(out.size * NARROW), out)
+    return lags.mirrored(_tensor(out))

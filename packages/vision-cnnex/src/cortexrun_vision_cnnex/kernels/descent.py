@@ -28,7 +28,13 @@ _convolve, _correlate = convolve.alone, correlate.alone
 
 @Threaded
 def forward(
-    x: Floats, weights: Floats, bias: Floats, gain: Floats, drive: Floats, out: Floats, winner: Bytes
+    x: Floats,
+    weights: Floats,
+    bias: Floats,
+    gain: Floats,
+    drive: Floats,
+    out: Floats,
+    winner: Bytes,
 ) -> None:
     """Convolve, pool, rectify and scale by `gain` (2, channels, HALF). `drive` is scratch space."""
     for half in prange(2):

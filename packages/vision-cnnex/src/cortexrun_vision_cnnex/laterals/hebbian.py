@@ -4,8 +4,9 @@ from typing import Literal
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from cortexrun_vision_cnnex.kernels import blocks
+from cortexrun_vision_cnnex.lags import lagged_products
 
 Wiring = Literal["learned", "shuffled", "uniform", "off"]
 
@@ -26,11 +27,15 @@ class HebbianRule:
     def update(self, responses: Tensor) -> None:
         """Take in a batch of responses (images, channels, rows, columns)."""
         images, _, rows, columns = responses.shape
-        self.products = self.products + blocks.lagged_products(responses, self.reach).cpu().double()
+        products, means = self.moments(responses)
+        self.products = self.products + products.cpu().double()
         self.pairs = self.pairs + images * pair_counts(rows, columns, self.reach)
-        means = blocks.map_mean(responses).flatten(1).cpu().double()
-        self.sums = self.sums + rows * columns * means.sum(dim=0)
+        self.sums = self.sums + rows * columns * means.cpu().double().sum(dim=0)
         self.lowest = self.lowest.minimum(responses.amin().cpu())
+
+    def moments(self, responses: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the summed products at each offset, and each map's mean (images, channels)."""
+        return lagged_products(responses, self.reach), responses.mean(dim=(2, 3))
 
     def weights(self) -> Tensor:
         """Return W (onto, from, size, size): <f_j f_k> / (<f_j> <f_k>) - 1.
@@ -57,24 +62,13 @@ class Modulation(nn.Module):
 
     def drive(self, responses: Tensor) -> Tensor:
         """Return the weighted sum of each unit's surround."""
-        return blocks.conv2d(responses, self.weight, pad=self.weight.shape[-1] // 2)
+        return functional.conv2d(responses, self.weight, padding=self.weight.shape[-1] // 2)
 
     def forward(self, responses: Tensor) -> Tensor:
         drive = self.drive(responses)
         if not responses.is_cpu:  # reading the strength would make the host wait
             return modulate(responses, self.strength * drive, 1.0)
         return modulate(responses, drive, float(self.strength))
-
-
-class UniformModulation(Modulation):
-    """The control in which every connection has the learned weights' mean."""
-
-    def __init__(self, weight: Tensor, strength: Tensor | float = 0.0) -> None:
-        super().__init__(rewired(weight, "uniform"), strength)
-
-    def drive(self, responses: Tensor) -> Tensor:
-        pooled = responses.permute(2, 3, 1, 0).sum(dim=2, keepdim=True).permute(3, 2, 0, 1)
-        return blocks.conv2d(pooled, self.weight[:1, :1], pad=self.weight.shape[-1] // 2)
 
 
 def modulate(responses: Tensor, drive: Tensor, strength: float) -> Tensor:

@@ -16,7 +16,7 @@ from cortexrun_vision_cnnex.cnn.training import Recipe
 from cortexrun_vision_cnnex.data.sets import ImageSet
 from cortexrun_vision_cnnex.laterals.attach import add_laterals
 from cortexrun_vision_cnnex.laterals.fine_tuning import fine_tune
-from cortexrun_vision_cnnex.laterals.hebbian import Modulation, UniformModulation, Wiring, rewired
+from cortexrun_vision_cnnex.laterals.hebbian import Modulation, Wiring, rewired
 from cortexrun_vision_cnnex.laterals.module import WithLaterals, restore
 from cortexrun_vision_cnnex.robustness import strengths
 from cortexrun_vision_cnnex.robustness.evaluation import (
@@ -25,6 +25,7 @@ from cortexrun_vision_cnnex.robustness.evaluation import (
     best_median,
     noise_scores,
 )
+from cortexrun_vision_cnnex.robustness.fast_laterals import FastModulation, UniformModulation
 from cortexrun_vision_cnnex.robustness.network_cache import NetworkCache, arrays, tensors
 
 CONTEXT_IMAGES = 8192
@@ -87,10 +88,10 @@ class Family:
 
         state, description = cached(self.key("model", name), build)
         model = restore(self.net, tensors(state), description)
-        if name == "cnnex-uniform":  # the same weights, through the faster sum
-            model.laterals = nn.ModuleList(
-                UniformModulation(**x.state_dict()) for x in model.laterals
-            )
+        fast = UniformModulation if name == "cnnex-uniform" else FastModulation
+        model.laterals = nn.ModuleList(
+            fast(**x.state_dict()) if isinstance(x, Modulation) else x for x in model.laterals
+        )
         return model
 
     def chosen(self, name: str) -> dict[str, dict[str, float]]:
@@ -123,10 +124,10 @@ class Family:
     def _build(self, name: str) -> WithLaterals:
         match name:
             case "cnnex":
-                return self._searched(Modulation)
+                return self._searched(FastModulation)
             case "cnnex-shuffled":
                 return self._searched(
-                    lambda weight: Modulation(rewired(weight, "shuffled", self.seed))
+                    lambda weight: FastModulation(rewired(weight, "shuffled", self.seed))
                 )
             case "cnnex-uniform":
                 return self._searched(UniformModulation)

@@ -8,15 +8,16 @@ from torch import Tensor
 
 from cortexrun_vision_cnnex.cnn.network import PaperCNN
 from cortexrun_vision_cnnex.laterals.batches import inputs
-from cortexrun_vision_cnnex.laterals.hebbian import HebbianRule, Modulation, modulate
+from cortexrun_vision_cnnex.laterals.hebbian import Modulation, modulate
 from cortexrun_vision_cnnex.laterals.module import WithLaterals
+from cortexrun_vision_cnnex.robustness.fast_laterals import FastHebbianRule
 from cortexrun_vision_cnnex.settings import STRENGTHS, SURROUNDS
 
 
 @torch.no_grad()
 def learn_weights(net: PaperCNN, images: Tensor) -> dict[str, Tensor]:
     """Apply equation 3 to both layers' feedforward responses, in one pass."""
-    rules = {name: HebbianRule(size) for name, size in SURROUNDS.items()}
+    rules = {name: FastHebbianRule(size) for name, size in SURROUNDS.items()}
     for batch in inputs(net, images):
         first = net.first(batch)
         rules["relu1"].update(first)

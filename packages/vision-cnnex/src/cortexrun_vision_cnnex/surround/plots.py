@@ -184,7 +184,9 @@ def _strength(found: Findings) -> Figure:
         ]
         if column == "index_l1":
             series.append(
-                Series(label="sampling noise", x=[0, 1], y=[macaque.SAMPLING_L1] * 2, role="control")
+                Series(
+                    label="sampling noise", x=[0, 1], y=[macaque.SAMPLING_L1] * 2, role="control"
+                )
             )
         panels.append(Plot(series=series, xlabel="Median coupling (probability)", ylabel=ylabel))
     return Figure(
