@@ -165,9 +165,7 @@ def test_files_and_flags_that_are_not_used_are_named(tmp_path, small_set):
     folder = write_classes(tmp_path / "classes")
     Image.fromarray(PIXELS[0]).save(folder / "loose.png")
     np.save(folder / "cats" / "boxes.npy", np.zeros((15, 4)))
-    (folder / "élan vital").rename(folder / "test")
-    as_class, unused = sets.load(str(folder)).warnings
-    assert "test is read as a class" in as_class
+    (unused,) = sets.load(str(folder)).warnings
     assert "boxes.npy and 1 more" in unused
     assert "only on class folders" in sets.load(str(small_set), Reading(side=20)).warnings[0]
 

@@ -14,6 +14,7 @@ class Sheets(Dataset):
     name = "sheets"
 
     side: int = 8
+    adaptation_px: float = 0
 
     def corpus(self, source):
         return file_corpus(source, find_files(Path(source), {".npy"}, "images"))

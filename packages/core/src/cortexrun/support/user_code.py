@@ -1,5 +1,6 @@
 """Objects from users' own Python files, named as `my_file.py:Name`."""
 
+import os
 import sys
 import types
 from pathlib import Path
@@ -14,7 +15,7 @@ _modules: dict[tuple[Path, bytes], types.ModuleType] = {}
 def file_of(spec: str) -> Path | None:
     """Return the file of `my_file.py:Name`, or None for a plain name."""
     file, colon, _ = spec.rpartition(":")
-    return Path(file) if colon else None
+    return Path(os.path.expanduser(file)) if colon else None  # noqa: PTH111
 
 
 def names_code(setting: object) -> bool:

@@ -7,7 +7,6 @@ from cortexrun_vision_cnnex.kernels import blocks
 from cortexrun_vision_cnnex.settings import Scaling
 
 UNITS = (10, 20, 50)  # channels of the two convolutions, and hidden units
-SMALLEST_SIDE = 16
 
 
 class BlockConv(nn.Conv2d):

@@ -9,12 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
-from cortexrun import InputError, arrays, images
+from cortexrun import InputError
+from cortexrun_vision_cnnex.data.class_folders import Layout, find_classes
 from cortexrun_vision_cnnex.data.resize import MOST_BYTES, read_stack
 from cortexrun_vision_cnnex.settings import Reading
 
 Labelled = tuple[np.ndarray, np.ndarray]
 """uint8 images (n, channels, rows, columns) and their classes (n,)."""
+
+_PACKED = re.compile(r"(?!\.)(?i:.*idx3(-ubyte)?(\.gz)?)|data_batch_1(\.bin)?")
 
 
 @dataclass
@@ -24,24 +27,14 @@ class Contents:
     train: Labelled
     test: Labelled | None = None
     warnings: list[str] = field(default_factory=list)
-    resizable: bool = False
+    layout: Layout | None = None
+    """Where the images lay, if they came from class folders."""
 
 
-def read_folder(folder: Path, reading: Reading) -> Contents:
-    """Read whichever format the folder holds."""
-    if not folder.is_dir():
-        cause = "is a file" if folder.exists() else "does not exist"
-        raise InputError(
-            f"--data {folder} {cause}. Give digits, mnist, cifar10, or a folder (unpacked) of idx "
-            "files, of CIFAR-10's binary files or of class subfolders."
-        )
-    near = sorted(
-        path
-        for pattern in ("*", "*/*")
-        for path in folder.glob(pattern)
-        if path.suffix.lower() not in images.SUFFIXES and path.is_file() and path.name[0] != "."
-    )
-    if idx := [path for path in near if re.search(r"idx3(-ubyte)?(\.gz)?$", path.name.lower())]:
+def read_folder(folder: Path, reading: Reading, *, keep_size: bool = False) -> Contents:
+    """Read whichever format the folder holds. `keep_size` is as for `read_stack`."""
+    near = packed_files(folder)
+    if idx := [path for path in near if "idx3" in path.name.lower()]:
         return _idx_set(folder, idx)
     if first := [path for path in near if path.name == "data_batch_1.bin"]:
         batches = [first[0].with_name(f"data_batch_{i}.bin") for i in range(1, 6)]
@@ -51,7 +44,19 @@ def read_folder(folder: Path, reading: Reading) -> Contents:
             f"{folder} holds CIFAR-10's Python version, whose pickles can run code. Give the "
             "binary version, or use --data cifar10 to download it."
         )
-    return _class_folders(folder, reading)
+    return _class_folders(folder, reading, keep_size)
+
+
+def packed_files(folder: Path) -> list[Path]:
+    """Return the idx images and first CIFAR-10 batches in a folder or just below it."""
+    if not folder.is_dir():
+        cause = "is a file" if folder.exists() else "does not exist"
+        raise InputError(
+            f"--data {folder} {cause}. Give digits, mnist, cifar10, or a folder (unpacked) of idx "
+            "files, of CIFAR-10's binary files or of class subfolders."
+        )
+    near = (path for pattern in ("*", "*/*") for path in folder.glob(pattern))
+    return sorted(x for x in near if _PACKED.fullmatch(x.name) and x.is_file())
 
 
 def read_idx(path: Path, axes: int) -> np.ndarray:
@@ -107,36 +112,18 @@ def _idx_pair(path: Path) -> Labelled:
     return pixels[:, None], labels
 
 
-def _class_folders(folder: Path, reading: Reading) -> Contents:
-    parts = {path.name.lower(): path for path in folder.iterdir() if path.is_dir()}
-    train = parts.get("train", parts.get("training", folder))
-    held = [parts[x] for x in ("test", "testing", "val", "valid", "validation") if x in parts]
-    roots, unused = ([train], []) if train == folder else ([train, *held[:1]], held[1:])
-    found: list[tuple[int, str, Path]] = []
-    for index, root in enumerate(roots):
-        classes, loose = _class_files(root)
-        found += [(index, name, path) for name, paths in classes.items() for path in paths]
-        unused += loose
-    stack, counts, warnings = read_stack([path for _, _, path in found], reading)
-    if train == folder and held:
-        warnings.append(f"{held[0]} is read as a class, since there is no train folder beside it.")
-    if unused:
-        more = f" and {len(unused) - 1} more" * (len(unused) > 1)
+def _class_folders(folder: Path, reading: Reading, keep_size: bool) -> Contents:
+    layout = find_classes(folder)
+    found = [
+        (is_test, name, path)
+        for is_test, classes in ((False, layout.train), (True, layout.test))
+        for name, paths in classes.items()
+        for path in paths
+    ]
+    stack, counts, warnings = read_stack([x[2] for x in found], reading, keep_size=keep_size)
+    if unused := layout.unused:
+        more = f" and {len(unused) - 1} more" if len(unused) > 1 else ""
         warnings.append(f"Not used: {unused[0]}{more}. Only class folders' images are read.")
-    part, names = (np.repeat([entry[i] for entry in found], counts) for i in (0, 1))
-    test = (stack[part == 1], names[part == 1]) if part.any() else None
-    return Contents((stack[part == 0], names[part == 0]), test, warnings, resizable=True)
-
-
-def _class_files(root: Path) -> tuple[dict[str, list[Path]], list[Path]]:
-    """Return each class's files, and those left out. Arrays beside image files are annotations."""
-    files = images.find_images(root, "images, idx files or CIFAR-10 batches")
-    classes: dict[str, list[Path]] = {}
-    for path in files:
-        if path.parent != root:
-            classes.setdefault(path.relative_to(root).parts[0], []).append(path)
-    if not classes:
-        raise InputError(f"{root} has no class subfolders. Put each class's images in its own.")
-    for name, paths in classes.items():
-        classes[name] = [x for x in paths if x.suffix.lower() not in arrays.SUFFIXES] or paths
-    return classes, sorted({*files}.difference(*classes.values()))
+    held, names = (np.repeat([entry[i] for entry in found], counts) for i in (0, 1))
+    test = (stack[held], names[held]) if held.any() else None
+    return Contents((stack[~held], names[~held]), test, warnings, layout)

@@ -9,22 +9,31 @@ from PIL import Image, ImageOps
 from cortexrun import InputError
 from cortexrun.images import image_sizes, read_pictures
 from cortexrun.toolkit import in_threads
-from cortexrun_vision_cnnex.settings import Reading
+from cortexrun_vision_cnnex.settings import LARGEST_SIDE, Reading
 
 MOST_BYTES = 2**32
 LARGEST_KEPT_SIDE = 64
 USUAL_SIDE = 32
 
 
-def read_stack(paths: Sequence[Path], reading: Reading) -> tuple[np.ndarray, list[int], list[str]]:
+def read_stack(
+    paths: Sequence[Path], reading: Reading, *, keep_size: bool = False
+) -> tuple[np.ndarray, list[int], list[str]]:
     """Return the images, uint8 (n, 1 or 3, rows, columns), the count in each file, and warnings.
 
-    They are cropped square and resized if a side is given, or if they are large or differ.
+    They are cropped square and resized if a side is given, or if they are large or differ. With
+    `keep_size`, for a network that was trained at some size, no side is guessed.
     Images that are not 8-bit are scaled together, their brightest pixel to 255.
     """
     layout, side, warnings = (reading.variable, reading.image_axis), reading.side, []
     sizes = [size for path in paths for size in image_sizes(path, *layout)]
-    if side is None and (len(set(sizes)) > 1 or max(sizes[0]) > LARGEST_KEPT_SIDE):
+    if side is None and keep_size:
+        if len(set(sizes)) > 1 or max(sizes[0]) > LARGEST_SIDE:
+            raise InputError(
+                f"The images differ in size or exceed {LARGEST_SIDE} pixels. Give --side, the size "
+                "that --network was trained on: 224 for most ImageNet networks."
+            )
+    elif side is None and (len(set(sizes)) > 1 or max(sizes[0]) > LARGEST_KEPT_SIDE):
         side = USUAL_SIDE
         warnings.append(f"The images were cropped square and resized to {side} pixels (--side).")
     if len(sizes) * 3 * (side or max(sizes[0])) ** 2 > MOST_BYTES:

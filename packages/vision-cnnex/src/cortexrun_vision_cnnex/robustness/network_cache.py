@@ -36,7 +36,7 @@ class NetworkCache:
 
     def key(self, recipe: Recipe, *parts: Any) -> list[Any]:
         """Return the cache's key for a network, or for something made from it."""
-        source = self.data.source.checksum
+        source = [self.data.source.checksum, *self.data.class_names.values()]
         identity = [source, recipe.training.key(), recipe.regulariser, recipe.seed]
         rounding = [] if self.data.train.images.is_cpu else [self.data.device.type]
         code = [code_checksum(NetworkCache), str(torch.__version__)]

@@ -3,15 +3,25 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 import cortexrun
 from cortexrun import Corpus, Dataset, InputError, Result, Source
-from cortexrun.files import file_corpus
+from cortexrun.files import file_corpus, user_path
 from cortexrun.toolkit import Tileable, halved, senses
 
 SENSE = "vision-rf"
+
+
+@runtime_checkable
+class V1Receptors(Tileable, Protocol):
+    """What `surround` needs of that sense's data set."""
+
+    @property
+    def adaptation_px(self) -> float:
+        """The width over which the receptors adapt to the local mean, or 0 if they do not."""
 
 
 @dataclass(frozen=True)
@@ -21,20 +31,20 @@ class Origin:
     result: Result
     fields: np.ndarray
     dataset: Dataset
-    receptors: Tileable
+    receptors: V1Receptors
     corpora: list[Corpus]
     sources: list[Source]
 
 
 def open_run(run_dir: str, moved: Sequence[str] = ()) -> Origin:
     """Open a run and find its images, at `moved` if that is given. No learner's code is run."""
-    folder = Path(run_dir).expanduser()
+    folder = user_path(run_dir)
     result = cortexrun.load(folder)
     settings = result.settings
     _require_learned_v1(result, run_dir)
     kind = senses()[SENSE].dataset
     dataset = kind.build({name: settings[name] for name in kind.model_fields if name in settings})
-    if not isinstance(dataset, Tileable):
+    if not isinstance(dataset, V1Receptors):
         raise InputError(f"The installed {SENSE} cannot tile an image. Upgrade cortexrun-{SENSE}.")
     names = settings["data"]
     if moved and len(moved) != len(names):
