@@ -8,11 +8,9 @@ import pytest
 import torch
 
 from cortexrun import hardware
-from cortexrun.interfaces.records import build
-from cortexrun.learners.model import fit_model
+from cortexrun.interfaces.experiment import build
 from cortexrun.senses import scoring
 from cortexrun.senses import sense as senses
-from cortexrun.senses.batching import Bench
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 PROBED = {
@@ -28,8 +26,8 @@ def small_run(sense):
 @pytest.fixture(scope="module", params=PROBED)
 def fitted(request):
     run = small_run(request.param)
-    prepared = run.experience().prepare(run.whitening(), torch.device("cpu"))
-    return run, run.fields(fit_model(run.learner(), prepared.problem, 0), prepared)
+    pipeline = run.model_copy(update={"device": "cpu"}).pipeline()
+    return run, pipeline.fields(pipeline.fit(pipeline.prepare()))
 
 
 def columns(run, fields):
@@ -62,7 +60,7 @@ def test_cuda_measures_as_the_cpu_does(fitted):
 @needs_cuda
 def test_cuda_draws_the_same_sound_segments():
     run = small_run("audio-a1")
-    on_cpu, on_cuda = (run.experience().samples(device)[0].values for device in ("cpu", "cuda"))
+    on_cpu, on_cuda = (run.training_set().samples(device)[0].values for device in ("cpu", "cuda"))
     np.testing.assert_allclose(on_cuda, on_cpu, atol=0.01)
 
 
@@ -70,7 +68,7 @@ def test_cuda_draws_the_same_sound_segments():
 def test_models_measured_together_score_as_they_do_alone(monkeypatch, fails):
     small = {**senses.sense("vision-rf").small, "algo": "random", "probe": False}
     runs = [build("vision-rf", small | {"field": field}) for field in ("filter", "basis")]
-    alone = [result for _, result in Bench().run(runs)]
+    alone = [run.run() for run in runs]
     sizes, measure_stack = [], scoring.measure_stack
     widths = ["peak_sf_cycles_per_px", "length_px", "aspect_ratio", "length_arcmin"]
 
@@ -82,7 +80,7 @@ def test_models_measured_together_score_as_they_do_alone(monkeypatch, fails):
 
     monkeypatch.setattr(hardware, "stack_size", lambda *_: 8)  # as on a GPU
     monkeypatch.setattr(scoring, "measure_stack", together)
-    for index, result in Bench().run(runs):
+    for index, result in type(runs[0]).run_batch(runs):
         found, expected = result.units, alone[index].units
         pd.testing.assert_frame_equal(found[widths], expected[widths], rtol=0.01, atol=0.01)
         # Many Gabors fit noise about equally well, and rounding picks among them.

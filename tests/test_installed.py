@@ -26,7 +26,8 @@ def test_every_package_loads():
 def test_no_commands_help_loads_a_heavy_library():
     code = """
 import contextlib, sys
-from cortexrun import cli, registry
+from cortexrun import registry
+from cortexrun.cli import main as cli
 for name in registry.experiments():
     with contextlib.suppress(SystemExit):
         cli.main([name, "--help"])

@@ -18,7 +18,7 @@ import cortexrun
 from cortexrun import api, registry
 from cortexrun.cli import arguments as commands
 from cortexrun.cli import main as cli
-from cortexrun.interfaces import records as jobs
+from cortexrun.interfaces.experiment import build
 from cortexrun.reports import html as report
 from cortexrun.sweeps.plan import Plan
 
@@ -57,13 +57,13 @@ def command_lines(text):
 
 def small(name, settings):
     """Build an experiment as the manual gives it, then again at a size for tests."""
-    job = jobs.build(name, settings)
+    job = build(name, settings)
     sense = getattr(job, "sense_kind", None) or job
     changes = SMALL | dict(getattr(sense, "small", {}))
     changes = {key: x for key, x in changes.items() if key in type(job).model_fields}
     if getattr(job, "rearing", "") == "tone":
         del changes["channels"]  # the read-out needs the tone's own
-    return jobs.build(name, dict(settings) | changes)
+    return build(name, dict(settings) | changes)
 
 
 @pytest.fixture
@@ -123,7 +123,7 @@ def follow_cortex_run(arguments):
     if name in commands.OWN_FOLDER:
         commands.OWN_FOLDER[name].build(settings)
     else:
-        jobs.build(name, {k: x for k, x in settings.items() if k not in ("out", "overwrite")})
+        build(name, {k: x for k, x in settings.items() if k not in ("out", "overwrite")})
     if name not in LONG and not OUTSIDE & settings.keys():
         assert cli.main(arguments) == 0
 

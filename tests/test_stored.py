@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import cortexrun
-from cortexrun.commands.transfer import Transfer
+from cortexrun.commands.saxe2011.transfer import Transfer
 
 STORED = Path(__file__).parent / "stored/format-1"
 FOLDERS = sorted(str(x.parent.relative_to(STORED)) for x in STORED.rglob("result.json"))

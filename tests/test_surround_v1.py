@@ -5,15 +5,14 @@ from pathlib import Path
 import numpy as np
 
 import cortexrun
-from cortexrun.interfaces import records as jobs
-from cortexrun.storage import folders
+from cortexrun.interfaces.experiment import build
 from cortexrun_vision_cnnex.surround import probing
 
 
 def test_learned_fields_get_orientation_tuned_surrounds(command, tmp_path):
     sizes = {"samples": 10_000, "patch_size": 12, "components": 40, "units": 40}
     v1 = cortexrun.run("vision-rf", algo="ica", data="photographs", probe=False, **sizes)
-    folders.save(v1, Path(tmp_path, "v1"), report=False)
+    v1.save(Path(tmp_path, "v1"), report=False)
     flags = ["--reach", 2, "--samples", 10_000, "--out", tmp_path / "out"]
     status, output, _ = command("surround", tmp_path / "v1", *flags)
     assert status == 0
@@ -36,7 +35,7 @@ def test_learned_fields_get_orientation_tuned_surrounds(command, tmp_path):
 
 
 def test_a_tile_is_prepared_as_the_default_run_prepares_a_sample(tmp_path):
-    run, rng = jobs.build("vision-rf", {}), np.random.default_rng(0)
+    run, rng = build("vision-rf", {}), np.random.default_rng(0)
     dataset, side = run.part(run.dataset), run.patch_size * run.shrink
     image = rng.uniform(1, 9, (side, side)).astype(np.float32)
     np.save(tmp_path / "image.npy", image)
@@ -47,7 +46,7 @@ def test_a_tile_is_prepared_as_the_default_run_prepares_a_sample(tmp_path):
 
 
 def test_the_default_adaptation_passes_the_coarsest_grating_that_bypasses_it():
-    run = jobs.build("vision-rf", {})
+    run = build("vision-rf", {})
     dataset, side = run.part(run.dataset), run.patch_size
     coarsest = probing.Grating(30, 0.5 / side)
     shown = 0.5 * probing.drift(coarsest, np.indices((9 * side, 9 * side)))[0]

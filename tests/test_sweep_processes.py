@@ -36,7 +36,7 @@ def unbroken(tmp_path_factory):
 
 
 def start(file, out, *flags):
-    code = "import sys; from cortexrun.cli import main; sys.exit(main())"
+    code = "import sys; from cortexrun.cli.main import main; sys.exit(main())"
     command = [sys.executable, "-c", code, "sweep", file, "--out", out, *flags]
     return subprocess.Popen(command, env=os.environ | {"OMP_NUM_THREADS": "1"})
 

@@ -10,6 +10,7 @@ from cortexrun import registry
 from cortexrun.cli import arguments as installed
 from cortexrun.cli import flags
 from cortexrun.components import flag
+from cortexrun.learners.adapters import find_learner
 from cortexrun.senses.sense import senses
 
 # The modules of core that plugins and pipelines import, beside the packages themselves.
@@ -61,14 +62,14 @@ def commands():
         lines += [f"## {name}", _text(summary)]
         if name == "list":
             continue
-        kinds, positional = installed.kinds(name, {}), installed.base(name).positional
+        kinds, positional = installed.flag_owners(name, {}), registry.experiment(name).positional
         own = flags.fields(kinds)
         if name in senses():  # its learner's flags are listed once, below
-            learner = registry.learner(own["algo"].default).model_fields.keys() - {"units"}
+            learner = find_learner(own["algo"].default).model_fields.keys() - {"units"}
             own = {key: info for key, info in own.items() if key not in learner}
         lines.append(_table(own, positional))
         for selector, value in _variants(name):
-            kind = installed.kinds(name, {selector: value})[0]
+            kind = installed.flag_owners(name, {selector: value})[0]
             sense = getattr(kind, "sense_kind", None)  # a rearing takes all the flags of its sense
             more, known = kind.model_fields, own | (sense.model_fields if sense else {})
             lines += [f"With `{value}`:", _table({k: x for k, x in more.items() if k not in known})]
@@ -80,8 +81,8 @@ def commands():
 
 def _variants(command):
     """Yield the values of a command's required selectors, each of which brings its own flags."""
-    kind = installed.base(command)
-    for selector in getattr(kind, "selectors", ()):
+    kind = registry.experiment(command)
+    for selector in kind.selectors:
         info = kind.model_fields.get(selector)
         if info and info.is_required():
             values = senses() if selector == "sense" else info.examples or ()

@@ -10,7 +10,6 @@ from pathlib import Path
 from common import fill, mean, save, table
 
 import cortexrun
-from cortexrun.storage import folders
 from cortexrun_vision_cnnex.surround.findings import LABELS
 from cortexrun_vision_cnnex.surround.summary import CONTEXT_COLUMNS, SIZE_COLUMNS
 
@@ -21,7 +20,7 @@ INDEX = "suppression_index_l1"
 def learn(images, work, seed):
     """Return the folder of a run of vision-rf on the even half of the images."""
     run = cortexrun.run("vision-rf", data=images, half="even", seed=seed, probe=False)
-    return folders.save(run, Path(tempfile.mkdtemp(dir=work)), report=False)
+    return run.save(Path(tempfile.mkdtemp(dir=work)), report=False)
 
 
 def surround(run_dir, seed):

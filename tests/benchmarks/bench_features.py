@@ -30,7 +30,7 @@ from workloads import clock, linked, peak_mb, run_command, write_gloves, write_i
 
 import cortexrun
 from cortexrun import hardware, registry
-from cortexrun.interfaces.records import build
+from cortexrun.interfaces.experiment import build
 from cortexrun.learners.model import fit_model
 from cortexrun.learners.whitening import WhiteningSettings, principal_components
 from cortexrun_audio_a1.datasets import Sounds
@@ -137,7 +137,7 @@ def learners(size):
     # Sound, so that learners which need a time axis have one.
     shapes = {"channels": 24, "frames": 12, "components": 144, "noise_floor": 0}
     run = build("audio-a1", shapes | {"algo": "ica", "samples": size(50_000)})
-    problem = run.experience().prepare(run.whitening(), CPU).problem
+    problem = run.training_set().prepare(run.whitening(), CPU).problem
     for name, kind in registry.learners().items():
         row = f"Learning {name}, 100,000 x 144, 144 units"
         yield size.call(row, fit_model, kind.build({"units": 144}), problem, 0)
@@ -146,13 +146,13 @@ def learners(size):
 @cache
 def prepared_for(sense):
     run = build(sense, settings_of(sense, SENSES[sense][0] // 4))
-    return run.experience().prepare(run.whitening(), CPU)
+    return run.training_set().prepare(run.whitening(), CPU)
 
 
 def fields_of(sense, algo, units, **learner):
     settings = settings_of(sense, SENSES[sense][0] // 4) | {"algo": algo, "units": units}
     run, prepared = build(sense, settings | learner), prepared_for(sense)
-    return run, run.fields(fit_model(run.learner(), prepared.problem, 0), prepared)
+    return run, run.pipeline().fields(run.pipeline().fit(prepared))
 
 
 def measures(size):

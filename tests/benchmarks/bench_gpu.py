@@ -21,9 +21,8 @@ import torch
 
 import cortexrun
 from cortexrun import hardware
-from cortexrun.interfaces.records import build
+from cortexrun.interfaces.experiment import build
 from cortexrun.learners.model import fit_model, fit_models
-from cortexrun.senses import scoring
 from cortexrun.senses import sense as senses
 
 ALGOS = ("ica", "kmeans", "sparse-coding", "sparse-autoencoder", "sparse-rbm")
@@ -38,7 +37,7 @@ def settings(options):
 
 def prepare(algo, options):
     run = build(SENSE, settings(options) | {"algo": algo})
-    return run, run.experience().prepare(run.whitening(), hardware.device(options.device))
+    return run, run.training_set().prepare(run.whitening(), hardware.device(options.device))
 
 
 def timed(work):
@@ -110,11 +109,12 @@ def plain_loop_seconds(algo, options):
     """One eager fit and its measures. It is lent our measures, and not charged for its samples."""
     run, prepared = prepare(algo, options)
     spec, problem = run.learner(), prepared.problem
-    model = fit_model(spec, problem, 0)  # whose fields are as much work to measure as its own
+    pipeline = run.pipeline()
+    fitted = pipeline.fit(prepared)  # whose fields are as much work to measure as its own
 
     def work():
         eager_learners.fit(spec, problem.data)
-        scoring.measure_all(run.analyses(), run.fields(model, prepared))
+        pipeline.measure(fitted)
 
     return warmed(work)[1]
 

@@ -127,13 +127,13 @@ def contenders(algo):
 def patches(path):
     import torch
 
-    from cortexrun.interfaces.records import build
+    from cortexrun.interfaces.experiment import build
 
     settings = {"preset": "paper", "intensity": "log", "components": 150, "samples": 105_000}
     if real := os.environ.get("CORTEXRUN_DATA"):
         settings["data"] = Path(real, "images/van-hateren")
     run = build("vision-rf", settings | {"seed": 100})
-    data = run.experience().prepare(run.whitening(), torch.device("cpu")).problem.data.numpy()
+    data = run.training_set().prepare(run.whitening(), torch.device("cpu")).problem.data.numpy()
     held_out, train = np.split(np.random.default_rng(0).permutation(data), [5000])
     # ICA's peers are told that their data is white, so it must be exactly so.
     mean = train.mean(axis=0)

@@ -17,14 +17,14 @@ So few seeds make a single ratio rough: each learner's median over its scores is
 import itertools
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from cortexrun import hardware
-from cortexrun.interfaces.records import build
-from cortexrun.learners.model import fit_model
+from cortexrun.interfaces.experiment import build
 from cortexrun.senses import scoring
 from cortexrun.senses import sense as senses
 
@@ -40,12 +40,12 @@ def scores(name):
     settings = SIZE | dict(sense.sweep_settings)
     if real := os.environ.get("CORTEXRUN_DATA"):
         settings["data"] = Path(real, REAL[name])
-    experience, rows = build(name, settings).experience(), {}
+    experience, rows = build(name, settings).training_set(), {}
     for algo, precision in itertools.product(ALGOS, PRECISIONS):
         run = build(name, settings | {"algo": algo, "precision": precision})
         prepared = experience.prepare(run.whitening(), hardware.device("cpu"))
         for seed in SEEDS:
-            fields = run.fields(fit_model(run.learner(), prepared.problem, seed), prepared)
+            fields = run.pipeline().fields(replace(run.pipeline(), seed=seed).fit(prepared))
             found = scoring.measure_all(run.analyses(), fields)
             rows[algo, precision, seed] = {x.name: x.value for part in found for x in part.scores}
     print(f"\n{name} on {', '.join(run.data)}")

@@ -5,6 +5,8 @@ import warnings
 
 import numpy as np
 
+from cortexrun.learners.adapters import find_learner
+
 PENALTY = 1.0
 SPAMS_THREADS = int(os.environ.get("OMP_NUM_THREADS", -1))  # left alone, it takes every core
 
@@ -137,9 +139,8 @@ def coding_quality(atoms, held_out):
 
 
 def _defaults(algo, **settings):
-    from cortexrun import registry
 
-    return registry.learner(algo)(**settings)
+    return find_learner(algo)(**settings)
 
 
 def scaled(algo, factor):

@@ -96,7 +96,7 @@ def capped(arguments, cap_bytes=None, **options):
 # A child's own record of its peak starts from its parent's size, so the child reads the kernel's.
 _COMMAND = """
 import atexit, pathlib, sys
-from cortexrun.cli import main
+from cortexrun.cli.main import main
 status = pathlib.Path("/proc/self/status")
 atexit.register(lambda: pathlib.Path(sys.argv[1]).write_text(status.read_text()))
 sys.exit(main(sys.argv[2:]))

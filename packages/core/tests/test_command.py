@@ -7,6 +7,7 @@ import pytest
 
 import cortexrun
 from cortexrun import InputError, Learner, hookimpl, registry
+from cortexrun.learners.adapters import find_learner
 
 OWN = """
 import pathlib
@@ -46,7 +47,7 @@ def own(tmp_path):
 @pytest.mark.parametrize("arguments", [["--help"], ["list"], ["sweep", "--help"]])
 def test_help_loads_no_heavy_library(arguments):
     code = (
-        "import atexit, sys; from cortexrun.cli import main;"
+        "import atexit, sys; from cortexrun.cli.main import main;"
         "atexit.register(lambda: print({'torch', 'numpy', 'pandas'} & set(sys.modules)));"
         f"main({arguments})"
     )
@@ -160,4 +161,4 @@ class Clash(Learner):
 def test_a_broken_plugin_is_named_and_the_others_work(toy, load, caplog):
     registry.installed().add("broken", load)
     assert "The plugin broken failed to load" in caplog.text
-    assert registry.learner("ica") is not Clash
+    assert find_learner("ica") is not Clash

@@ -1,6 +1,5 @@
 import cortexrun
 from cortexrun import Result, Score
-from cortexrun.storage import folders
 
 
 def test_the_verdict_counts_wins_and_those_clear_of_the_intervals(tmp_path):
@@ -18,7 +17,7 @@ def test_the_verdict_counts_wins_and_those_clear_of_the_intervals(tmp_path):
             Score(name=f"s{i}", label=f"s{i}", goal=goal, value=x, low=x - half, high=x + half)
             for i, (goal, (x, half)) in enumerate(zip(goals, found, strict=True))
         ]
-        folders.save(Result(name, scores=scores), tmp_path / name, report=False)
+        Result(name, scores=scores).save(tmp_path / name, report=False)
     assert cortexrun.run("compare", runs=[tmp_path / "a", tmp_path / "b"]).notes[0] == (
         "Best of 2 runs, on 5 shared scores: a on 3 (1 clear of the intervals), "
         "b on 1 (1 clear of the intervals)."

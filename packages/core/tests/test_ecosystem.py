@@ -20,6 +20,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import cortexrun
 from cortexrun import InputError, Learner, registry
+from cortexrun.learners.adapters import find_learner
 from cortexrun.sklearn import Cortex
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(converge|unused)")
@@ -40,7 +41,7 @@ def data():
 
 
 def few_steps(algo):
-    return {"steps": 30} if "steps" in registry.learner(algo).model_fields else {}
+    return {"steps": 30} if "steps" in find_learner(algo).model_fields else {}
 
 
 def fitted(algo, samples, **settings):
@@ -218,7 +219,13 @@ def test_completing_loads_no_heavy_library(tmp_path):
     line, answer = "cortex-run sweep --sp", tmp_path / "answer"
     shell = {"_ARGCOMPLETE": "1", "COMP_LINE": line, "COMP_POINT": str(len(line))}
     shell |= {"_ARGCOMPLETE_STDOUT_FILENAME": str(answer)}
-    command = [sys.executable, "-X", "importtime", "-c", "from cortexrun.cli import main; main()"]
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-c",
+        "from cortexrun.cli.main import main; main()",
+    ]
     run = subprocess.run(command, env=os.environ | shell, capture_output=True, text=True)
     assert answer.read_text() == "--spread "
     assert not {"torch", "numpy", "pandas"} & set(run.stderr.split())

@@ -10,21 +10,19 @@ import signal
 import subprocess
 import sys
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from filelock import FileLock
-from pydantic import Field, create_model
 
 import cortexrun
-from cortexrun import InputError, Preset, Result, Table, files, registry
+from cortexrun import InputError, Result, Table, files
 from cortexrun.arrays import read_array
-from cortexrun.commands.rerun import Rerun
 from cortexrun.reports import html as report
-from cortexrun.storage import folders
+from cortexrun.results import save_or_rescue
+from cortexrun.storage.added_settings import ADDED
 from cortexrun.support import cache
 
 SWEEP = {"experiment": "toy", "grid": {"seed": [0, 1]}, "selection": {"fresh_seeds": 0}}
@@ -121,8 +119,8 @@ def test_ctrl_c_ends_the_command_inside_compiled_code(tmp_path):
 WAITING = """
 import pathlib, time
 from cortexrun import hardware
-from cortexrun.sweeps import Trial
-from cortexrun.sweeps.spread import Workers
+from cortexrun.sweeps.trials import Trial
+from cortexrun.sweeps.workers import Workers
 
 class Endless(Trial):
     @property
@@ -157,7 +155,7 @@ def test_a_disk_that_fills_keeps_the_earlier_run_and_the_cache_sound(tmp_path, p
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
         cache.store("key", (marked(2).arrays, None))
         with pytest.raises(InputError, match="Free space or change --out"):
-            folders.save_or_rescue(marked(2), tmp_path / "run", overwrite=True)
+            save_or_rescue(marked(2), tmp_path / "run", overwrite=True)
 
     marked(1).save(tmp_path / "run")
     assert status_of(forked(overwrite)) == 0
@@ -169,7 +167,7 @@ def test_rivals_for_one_folder_all_keep_their_results(tmp_path):
     def finish(mark):
         barrier.wait()
         try:
-            folders.save_or_rescue(marked(mark), tmp_path / "run")
+            save_or_rescue(marked(mark), tmp_path / "run")
         except InputError:
             sys.exit(2)
 
@@ -203,7 +201,7 @@ def test_what_a_desktop_or_a_kill_leaves_does_not_take_a_folder(tmp_path):
         folder.mkdir()
     os.utime(old, (0, 0))
     (tmp_path / "run/Thumbs.db").touch()
-    folders.save_or_rescue(marked(1), tmp_path / "run")
+    save_or_rescue(marked(1), tmp_path / "run")
     assert sorted(tmp_path.iterdir()) == [new, tmp_path / "run"]
 
 
@@ -268,29 +266,18 @@ def test_a_file_that_the_settings_name_runs_only_when_trusted(toy, tmp_path):
     edit_record(run, lambda record: record["settings"].update(algo=f"{tmp_path}/own.py:Own"))
     cortexrun.run("compare", runs=[run])
     with pytest.raises(InputError, match="add --trust"):
-        Rerun(stored=run).run()
+        cortexrun.run("rerun", stored=run)
     assert not (tmp_path / "own.py.ran").exists()
     with pytest.raises(InputError, match=r"raised SystemExit\(\) at line 2"):
-        Rerun(stored=run, trust=True).run()
+        cortexrun.run("rerun", stored=run, trust=True)
 
 
-def test_a_setting_added_since_a_run_takes_its_declared_default(toy, tmp_path, monkeypatch):
-    class Spots(toy.Spots):
-        power: float = Field(default=1.0)
-
-        def sample(self, *arguments):
-            drawn = super().sample(*arguments)
-            return replace(drawn, values=drawn.values**self.power)
-
-    earlier = cortexrun.run("toy", out=tmp_path / "run")
-    newer = create_model("Toy", __base__=toy.Toy)
-    newer.dataset = Spots
-    newer.presets = {"best": Preset(toy.Toy.presets["best"].settings | {"power": 2.0})}
-    monkeypatch.setitem(registry.experiments(), "toy", newer)
-    assert not np.allclose(cortexrun.run("toy").fields, earlier.fields)
-
-    settings = cortexrun.load(tmp_path / "run").settings
-    assert settings == earlier.settings | {"power": 1.0}
+def test_a_setting_added_since_a_run_takes_the_value_that_it_ran_with(toy, tmp_path, monkeypatch):
+    earlier = cortexrun.run("toy", density=0.3, out=tmp_path)
+    edit_record(tmp_path, lambda record: record["settings"].pop("density"))
+    monkeypatch.setitem(ADDED, "components", {"density": 0.3, "seed": 7})
+    settings = cortexrun.load(tmp_path).settings
+    assert settings == earlier.settings
     assert np.array_equal(cortexrun.run(**settings).fields, earlier.fields)
 
 
@@ -365,7 +352,7 @@ def test_transfer_runs_a_sweeps_file_only_when_trusted(toy, tmp_path):
     with pytest.raises(InputError, match="add --trust"):
         cortexrun.run("transfer", sweeps=sweeps)
     with pytest.raises(InputError, match="add --trust"):
-        Rerun(stored=tmp_path / "moved", out=tmp_path / "again").run()
+        cortexrun.run("rerun", stored=tmp_path / "moved")
     assert not (tmp_path / "own.py.ran").exists()
 
 
@@ -373,7 +360,7 @@ def test_rerun_compares_the_metrics_of_a_model_that_kept_no_fields(toy, tmp_path
     cortexrun.sweep(SWEEP | {"grid": {}}, tmp_path / "sweep")
     (model,) = tmp_path.glob("sweep/models/[!.]*")
     edit_record(model, lambda record: record["metrics"].update(focus=-1))
-    again = Rerun(stored=model, out=tmp_path / "again").run()
+    again = cortexrun.run("rerun", stored=model)
     count = len(again.metrics)
     assert again.notes[-1].endswith(f"{count - 1} of {count} metrics are identical.")
 

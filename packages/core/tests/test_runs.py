@@ -1,6 +1,8 @@
 """A sense's run, its folder and its cache."""
 
 import json
+import os
+import types
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,8 +12,7 @@ import pytest
 
 import cortexrun
 from cortexrun import Alteration, InputError, registry
-from cortexrun.cli import arguments as commands
-from cortexrun.interfaces.records import build
+from cortexrun.interfaces.experiment import build
 from cortexrun.reports import html as report
 
 pytestmark = pytest.mark.usefixtures("toy")
@@ -47,8 +48,41 @@ def test_scores_come_with_their_control_and_a_verdict():
     assert "The random control fits as well as these fields do on: Focus; Mean" in random.notes[1]
 
 
-def test_no_plugin_can_take_the_name_of_a_command():
-    assert {"list", *commands.OWN_FOLDER} == set(registry._COMMANDS)
+@pytest.mark.parametrize("name", ["list", "sweep", "rerun"])
+def test_no_plugin_can_take_the_name_of_a_command(toy, name):
+    taker = type("Taker", (toy.Toy,), {"name": name, "__module__": __name__})
+    plugin = types.ModuleType("taker")
+    plugin.cortexrun_experiments = cortexrun.hookimpl(lambda: [taker])
+    registry.installed().add("taker", lambda: plugin)
+    assert f"the name {name!r} is taken" in registry.installed().failures[0]
+
+
+def test_a_tilde_in_out_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    result = cortexrun.run("toy", algo="random", out="~/r")
+    result.save("~/copy", report=False)
+    result.model.save("~/model.safetensors")
+    cortexrun.sweep({"experiment": "toy", "selection": {"fresh_seeds": 0}}, "~/sweep")
+    assert [x.name for x in tmp_path.iterdir()] == ["home"]
+    assert cortexrun.load("~/r").metrics == cortexrun.load("~/copy").metrics == result.metrics
+    assert np.array_equal(cortexrun.Model.load("~/model.safetensors").filters, result.model.filters)
+
+
+def test_an_empty_out_is_taken_where_nothing_can_be_renamed_onto_a_folder(tmp_path, monkeypatch):
+    def as_on_windows(move):
+        def moved(source, target):
+            if Path(target).is_dir():
+                raise PermissionError(5, "Access is denied")
+            return move(source, target)
+
+        return moved
+
+    for name in ("rename", "replace"):
+        monkeypatch.setattr(os, name, as_on_windows(getattr(os, name)))
+    cortexrun.Result("first").save(tmp_path, report=False)
+    cortexrun.Result("second").save(tmp_path, overwrite=True, report=False)
+    assert cortexrun.load(tmp_path).title == "second"
 
 
 def test_presets_and_learners_set_the_defaults():
@@ -88,7 +122,7 @@ def test_a_share_of_the_samples_is_altered():
 
     run = build("toy", {})
     normal, altered = (
-        x.samples()[0].values for x in (run.experience(), run.experience(Raised(), 0.3))
+        x.samples()[0].values for x in (run.training_set(), run.training_set(Raised(), 0.3))
     )
     changed = (normal != altered).any(axis=(1, 2))
     assert changed.sum() == 300

@@ -8,7 +8,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import cortexrun
 from cortexrun import InputError
 from cortexrun.commands import measure
-from cortexrun.interfaces.records import build
+from cortexrun.interfaces.experiment import build
 
 
 class Largest(TorchDispatchMode):

@@ -10,8 +10,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
 from cortexrun import LearningError, Problem, hardware, registry
-from cortexrun.interfaces.records import build
+from cortexrun.interfaces.experiment import build
 from cortexrun.learners import stack as stacks
+from cortexrun.learners.adapters import find_learner
 from cortexrun.learners.model import fit_model, fit_models
 from cortexrun.learners.stack import Stack, StackedLearner
 from cortexrun.learners.whitening import Whitening
@@ -29,7 +30,7 @@ def problem(device="cpu", seed=0):
 
 
 def small(algo, **options):
-    return registry.learner(algo)(**{"units": 9, "steps": 10, "precision": "float32"} | options)
+    return find_learner(algo)(**{"units": 9, "steps": 10, "precision": "float32"} | options)
 
 
 @pytest.fixture
@@ -179,7 +180,7 @@ def test_the_rate_holds_for_half_of_the_steps_then_falls_to_zero(monkeypatch):
 def test_a_unit_that_one_sample_uses_is_not_called_unused():
     data = torch.zeros(100_000, 2)
     data[77_778, 0] = 5
-    learner = registry.learner("sparse-coding")(units=2)
+    learner = find_learner("sparse-coding")(units=2)
     stack = Stack([learner], Problem(data, Whitening(np.zeros(2)), (2,)), [torch.Generator()])
     assert not stack.monitor.any()
     state = learner.start(stack) | {"atoms": torch.eye(2)[None]}

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from cortexrun import Problem, hardware, registry
+from cortexrun import Problem, hardware
+from cortexrun.learners.adapters import find_learner
 from cortexrun.learners.rules.matching_pursuit import pursue
 from cortexrun.learners.rules.sigmoid_layer import MOMENTUM
 from cortexrun.learners.rules.topographic_ica import neighbourhoods
@@ -24,7 +25,7 @@ class Start:
         self.data, identity = torch.tensor(left @ right * SAMPLES**0.5), np.eye(SIDE)
         whitening = Whitening(np.zeros(SIDE), identity, identity)
         problem = Problem(self.data.float(), whitening, (SIDE,))
-        self.learner = registry.learner(algo)(
+        self.learner = find_learner(algo)(
             units=units, batch_size=SAMPLES, precision=precision, **options
         )
         self.stack = Stack([self.learner], problem, [torch.Generator().manual_seed(0)])

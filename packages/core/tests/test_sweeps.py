@@ -185,7 +185,7 @@ def test_a_learner_that_breaks_fails_alone(tmp_path):
 
 def test_a_learners_name_stays_text(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "=<script>.py").write_text("from cortexrun.learners.controls import Pca")
+    (tmp_path / "=<script>.py").write_text("from cortexrun.learners.rules.controls import Pca")
     cortexrun.sweep(PLAN | {"settings": {}, "grid": {"algo": ["=<script>.py:Pca"]}}, "out")
     page = (tmp_path / "out/report.html").read_text()
     assert "=&lt;script&gt;.py" in page

@@ -15,7 +15,6 @@ from cortexrun import (
     Recording,
     Samples,
     Score,
-    Sense,
     Source,
     Stimulus,
     hookimpl,
@@ -23,6 +22,7 @@ from cortexrun import (
 )
 from cortexrun.figures import Figure, Mosaic
 from cortexrun.files import file_corpus, find_files
+from cortexrun.toolkit import Published, SaxeSense
 
 plugin = sys.modules[__name__]
 SAMPLED = []
@@ -89,7 +89,7 @@ class Stored(Recording):
         return values, {"pitch": 1}
 
 
-class Toy(Sense):
+class Toy(SaxeSense):
     """A toy sense."""
 
     name = "toy"
@@ -111,8 +111,10 @@ class Toy(Sense):
     selection = ("focus_l1",)
     sanity = "focus"
     ablations = {"No sparseness": {"density": 1.0}}
-    paper_algo = "ica"
-    paper_grid = {"components": [6, 12]}
+    published = Published(
+        algo="ica",
+        grid={"components": [6, 12]},
+    )
 
 
 class OtherFocus(Focus):

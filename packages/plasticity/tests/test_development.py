@@ -5,10 +5,10 @@ import pytest
 import torch
 
 import cortexrun
-from cortexrun.interfaces.records import build
+from cortexrun.interfaces.experiment import build
 from cortexrun.learners.whitening import Whitening
-from cortexrun_plasticity.experiences import aligned
 from cortexrun_plasticity.nursery import Nursery
+from cortexrun_plasticity.training_sets import aligned
 
 # Sparse coding restarts idle atoms, so that its units follow the toy's input both ways.
 LEARNER = {"algo": "sparse-coding", "steps": 80, "seeds": 3, "whitening": "normal", "share": 0.9}

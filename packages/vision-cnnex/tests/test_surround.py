@@ -11,7 +11,6 @@ from scipy.ndimage import gaussian_filter
 
 import cortexrun
 from cortexrun import InputError, registry
-from cortexrun.storage import folders
 from cortexrun.support.user_code import load_from_file
 from cortexrun_vision_cnnex.surround import macaque, scenes
 from cortexrun_vision_cnnex.surround.origin import open_run
@@ -68,7 +67,7 @@ def learn(monkeypatch, tmp_path):
         result = cortexrun.run("vision-rf", data=data, **settings)
         result.arrays["fields"] = gabors()
         edit(result)
-        return folders.save(result, Path("v1"), report=False)
+        return result.save(Path("v1"), report=False)
 
     return learn
 

@@ -5,7 +5,7 @@ import scipy.io
 
 import cortexrun
 from cortexrun import InputError, testing
-from cortexrun.interfaces.records import build
+from cortexrun.interfaces.experiment import build
 from cortexrun_vision_rf import fit_gabors
 
 CONTRACT = ["orientation_deg", "peak_sf_cycles_per_px", "nx", "ny", "gabor_r2"]

@@ -1,6 +1,7 @@
 """The audio-a1 experiment and its presets."""
 
-from cortexrun import Preset, Sense
+from cortexrun import Preset
+from cortexrun.toolkit import Published, SaxeSense
 from cortexrun_audio_a1.datasets import Sounds
 from cortexrun_audio_a1.recorded import RecordedStrfs
 from cortexrun_audio_a1.sources import SIMULATED
@@ -15,7 +16,7 @@ _PAPER_SIZE = {
 _WINNER = {"noise_floor": 290, "units": 155}
 
 
-class AudioA1(Sense):
+class AudioA1(SaxeSense):
     """Learn spectrotemporal receptive fields from sound and score them against A1."""
 
     name = "audio-a1"
@@ -48,12 +49,15 @@ class AudioA1(Sense):
             learners={"sparse-rbm": {"target_activation": 0.03}},
         ),
     }
-    paper_grid = {"components": [50, 100, 200], "units": [100, 200]}
-    paper_caveat = (
-        "The paper states no compression of the filters' output, so none is used here. Both "
-        "modulation curves depend mostly on that choice and on the whitening."
+    published = Published(
+        algo="sparse-rbm",
+        grid={"components": [50, 100, 200], "units": [100, 200]},
+        figures=("a1-modulation", "a1-widths", "a1-fields"),
+        caveat=(
+            "The paper states no compression of the filters' output, so none is used here. Both "
+            "modulation curves depend mostly on that choice and on the whitening."
+        ),
     )
-    paper_figures = ("a1-modulation", "a1-widths", "a1-fields")
     sweep_settings = {"probe": False, "adaptive_rounds": 0}
     sanity_minimum = 0.65
     selection = ("temporal_mtf_db", "spectral_mtf_db", "asymmetry_l1", "width_slope")
@@ -79,7 +83,6 @@ class AudioA1(Sense):
         "Half the learning rate": {"learning_rate": 0.5},
         "No learning": {"algo": "random"},
     }
-    paper_algo = "sparse-rbm"
     small = {
         "data": SIMULATED[:1],
         "samples": 2000,

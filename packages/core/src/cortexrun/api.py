@@ -1,4 +1,4 @@
-"""The Python calls: `run`, `load`, `fit` and `sweep`."""
+"""The Python calls: `run`, `fit` and `sweep`."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ from typing import Any
 
 from pydantic import Field
 
-from cortexrun import hardware, registry
+from cortexrun import hardware
 from cortexrun.arrays import as_samples
+from cortexrun.commands.sweep import SweepOptions
 from cortexrun.errors import InputError
-from cortexrun.interfaces.experiment import Device, Seed
-from cortexrun.interfaces.records import build, stamped
+from cortexrun.interfaces.experiment import Device, Seed, build
 from cortexrun.lazy import np
-from cortexrun.learners.adapters import as_learner
+from cortexrun.learners.adapters import as_learner, find_learner
 from cortexrun.learners.base import Learner, Problem
 from cortexrun.learners.model import Model, fit_model
 from cortexrun.learners.whitening import (
@@ -27,7 +27,7 @@ from cortexrun.learners.whitening import (
     resolved,
 )
 from cortexrun.results import Result
-from cortexrun.storage import folders
+from cortexrun.sweeps.plan import Plan
 
 
 def run(
@@ -37,25 +37,19 @@ def run(
 
     `run(**result.settings)` runs a result again.
     """
-    job = build(experiment, settings)
-    if out is not None:
-        folders.require_free(Path(out), overwrite=overwrite)
-    result = stamped(job, job.run())
-    if out is not None:
-        folders.save_or_rescue(result, Path(out), overwrite=overwrite)
-    return result
+    return build(experiment, settings).perform(out, overwrite=overwrite)
 
 
-def load(folder: str | Path) -> Result:
-    """Open a run folder."""
-    return folders.load(Path(folder))
-
-
-def sweep(plan: str | Path | Mapping[str, Any], out: str | Path, **options: Any) -> Result:
+def sweep(
+    plan: str | Path | Mapping[str, Any],
+    out: str | Path,
+    *,
+    overwrite: bool = False,
+    **options: Any,
+) -> Result:
     """Run or resume a sweep, from its file or a mapping of the same form, in the folder `out`."""
-    from cortexrun.commands.sweep import run_sweep
-
-    return run_sweep(plan, Path(out), **options)
+    folder = Path(out).expanduser()
+    return SweepOptions.build(options).run_plan(Plan.read(plan), folder, overwrite=overwrite)
 
 
 class _Fit(WhiteningSettings):
@@ -78,7 +72,7 @@ def fit(algo: Any, samples: Any, **settings: Any) -> Model:
     if isinstance(algo, Learner):
         algo, settings = type(algo), algo.model_dump(exclude_unset=True) | settings
     if isinstance(algo, str):
-        kind = registry.learner(algo)
+        kind = find_learner(algo)
     else:
         # A subclass is not recorded under its parent's name.
         kind = as_learner(

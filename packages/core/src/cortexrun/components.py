@@ -19,8 +19,6 @@ class Component(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     name: ClassVar[str]
-    replaced_defaults: ClassVar[Mapping[str, Any]] = {}
-    """The declared defaults that `combine` replaced, such as by a preset's."""
 
     @classmethod
     def summary(cls) -> str:
@@ -28,11 +26,9 @@ class Component(BaseModel):
         return (inspect.getdoc(cls) or "").partition("\n")[0]
 
     @classmethod
-    def declared_defaults(cls) -> dict[str, Any]:
-        """Return each setting's default as its own class declares it, whatever a preset says."""
-        fields = {name: info for name, info in cls.model_fields.items() if not info.is_required()}
-        defaults = {name: x.get_default(call_default_factory=True) for name, x in fields.items()}
-        return defaults | dict(cls.replaced_defaults)
+    def listing(cls) -> tuple[str, str]:
+        """Return the hook that registers this kind of component, and its name in that list."""
+        return "", cls.name
 
     @classmethod
     def build(cls, settings: Mapping[str, Any]) -> Self:
@@ -68,9 +64,7 @@ def combine(
     """
     fields = dict(base.model_fields)
     owners = {name: _declarer(base, name) for name in fields}
-    replaced = dict(base.replaced_defaults)
     for part in parts:
-        replaced = dict(part.replaced_defaults) | replaced
         for name, field in part.model_fields.items():
             if owners.setdefault(name, _declarer(part, name)) is not _declarer(part, name):
                 raise InputError(
@@ -79,20 +73,16 @@ def combine(
                 )
             fields.setdefault(name, field)
     for name, value in defaults.items():
-        if not fields[name].is_required():
-            replaced.setdefault(name, fields[name].get_default(call_default_factory=True))
         fields[name] = copy.copy(fields[name])
         fields[name].default, fields[name].default_factory = value, None
     definitions: dict[str, Any] = {name: (info.annotation, info) for name, info in fields.items()}
-    combined = create_model(
+    return create_model(
         base.__name__,
         __base__=base,
         __doc__=base.__doc__,
         __module__=base.__module__,
         **definitions,
     )
-    combined.replaced_defaults = replaced
-    return combined
 
 
 def as_fields(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -15,8 +15,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from cortexrun.errors import InputError
-from cortexrun.interfaces.dataset import Corpus
-from cortexrun.results import Source
+from cortexrun.findings import Corpus, Source
 from cortexrun.support.cache import cache_folder, digest
 from cortexrun.support.progress import track
 from cortexrun.support.threads import in_threads

@@ -2,34 +2,31 @@
 
 import pluggy
 
-from cortexrun.interfaces.analysis import Analysis
-from cortexrun.interfaces.dataset import Dataset
-from cortexrun.interfaces.experiment import Experiment
-from cortexrun.learners.base import Learner
+from cortexrun.components import Component
 
 hookspec = pluggy.HookspecMarker("cortexrun")
 hookimpl = pluggy.HookimplMarker("cortexrun")
 
 
 @hookspec
-def cortexrun_datasets() -> list[type[Dataset]]:
-    """Return the ways of turning stimuli into samples."""
+def cortexrun_datasets() -> list[type[Component]]:
+    """Return Datasets: the ways of turning stimuli into samples."""
     raise NotImplementedError
 
 
 @hookspec
-def cortexrun_learners() -> list[type[Learner]]:
-    """Return the learning rules that `--algo` may name."""
+def cortexrun_learners() -> list[type[Component]]:
+    """Return Learners: the rules that `--algo` may name."""
     raise NotImplementedError
 
 
 @hookspec
-def cortexrun_analyses() -> list[type[Analysis]]:
-    """Return measures of receptive fields. Each runs in every run of its sense."""
+def cortexrun_analyses() -> list[type[Component]]:
+    """Return Analyses: measures of receptive fields. Each runs in every run of its sense."""
     raise NotImplementedError
 
 
 @hookspec
-def cortexrun_experiments() -> list[type[Experiment]]:
-    """Return the subcommands."""
+def cortexrun_experiments() -> list[type[Component]]:
+    """Return Experiments: the commands."""
     raise NotImplementedError

@@ -2,8 +2,12 @@
 
 from cortexrun import Experiment, Learner, hookimpl
 from cortexrun.commands.compare import Compare
+from cortexrun.commands.leaderboard import Leaderboard
 from cortexrun.commands.measure import Measure
-from cortexrun.commands.transfer import Transfer
+from cortexrun.commands.reproduce import Reproduce
+from cortexrun.commands.rerun import Rerun
+from cortexrun.commands.saxe2011.transfer import Transfer
+from cortexrun.commands.sweep import Sweep
 from cortexrun.learners.rules.controls import Pca, Random
 from cortexrun.learners.rules.ica import Ica
 from cortexrun.learners.rules.kmeans import KMeans
@@ -23,4 +27,4 @@ def cortexrun_learners() -> list[type[Learner]]:
 
 @hookimpl
 def cortexrun_experiments() -> list[type[Experiment]]:
-    return [Measure, Compare, Transfer]
+    return [Measure, Compare, Sweep, Transfer, Leaderboard, Reproduce, Rerun]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import platform
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
@@ -12,22 +13,9 @@ from typing import Any
 import pluggy
 
 from cortexrun import hooks
-from cortexrun.components import Component
 from cortexrun.errors import InputError
-from cortexrun.interfaces.analysis import Analysis
-from cortexrun.interfaces.dataset import Dataset
-from cortexrun.interfaces.experiment import Experiment
-from cortexrun.learners.adapters import load_learner
-from cortexrun.learners.base import Learner
-from cortexrun.support.user_code import file_of
 
-KINDS: dict[str, type[Component]] = {
-    "experiments": Experiment,
-    "learners": Learner,
-    "datasets": Dataset,
-    "analyses": Analysis,
-}
-_COMMANDS = ("leaderboard", "list", "reproduce", "rerun", "sweep")
+KINDS = ("experiments", "learners", "datasets", "analyses")
 
 
 @dataclass
@@ -60,10 +48,12 @@ class Registry:
         found: dict[str, Any] = {}
         for classes in getattr(manager.hook, f"cortexrun_{kind}")():
             for cls in classes:
-                if not issubclass(cls, KINDS[kind]):
-                    raise TypeError(f"{cls.__name__} is not a {KINDS[kind].__name__}")
-                name = f"{cls.sense}/{cls.name}" if issubclass(cls, Analysis) else cls.name
-                if name in {*found, *self.components[kind], *_COMMANDS * (kind == "experiments")}:
+                hook, name = cls.listing()
+                if hook != kind:
+                    raise TypeError(
+                        f"{cls.__name__} is not of the kind that cortexrun_{kind} lists"
+                    )
+                if name in {*found, *self.components[kind], "list"}:
                     raise ValueError(f"the name {name!r} is taken")
                 found[name] = cls
         return found
@@ -84,35 +74,36 @@ def installed() -> Registry:
     return registry
 
 
-def learners() -> dict[str, type[Learner]]:
-    """Return the registered learners by name."""
+def versions() -> dict[str, str]:
+    """Return the versions of Python, the numerical libraries and every plugin."""
+    return {"python": platform.python_version(), **_libraries(), **installed().versions}
+
+
+@cache
+def _libraries() -> dict[str, str]:
+    return {name: version(name) for name in ("numpy", "scipy", "torch")}
+
+
+def learners() -> dict[str, Any]:
+    """Return the registered Learner classes by name."""
     return installed().components["learners"]
 
 
-def experiments() -> dict[str, type[Experiment]]:
-    """Return the registered experiments by name."""
+def experiments() -> dict[str, Any]:
+    """Return the registered Experiment classes by name."""
     return installed().components["experiments"]
 
 
-def analyses(sense: str) -> list[type[Analysis]]:
-    """Return the analyses of one sense."""
+def analyses(sense: str) -> list[Any]:
+    """Return the Analysis classes of one sense."""
     return [cls for cls in installed().components["analyses"].values() if cls.sense == sense]
 
 
-def learner(algo: str) -> type[Learner]:
-    """Return the learner that `--algo` names."""
-    if algo in learners():
-        return learners()[algo]
-    if file_of(algo):
-        return load_learner(algo)
-    raise InputError(f"--algo {algo}: choose one of {', '.join(learners())}, or my_file.py:Name.")
-
-
-def experiment(name: str) -> type[Experiment]:
-    """Return an experiment by name."""
+def experiment(name: str) -> Any:
+    """Return an Experiment class by name."""
     if name not in experiments():
         raise InputError(
-            f"{name!r} is not installed. Choose one of {', '.join(experiments())}, or install the "
-            f"package that provides it (for one of ours, cortexrun-{name})."
+            f"{name!r} is not installed. Choose one of {', '.join(experiments())}. To get all of "
+            'our commands, run `pip install ".[all]"` in your copy of cortex-run.'
         )
     return experiments()[name]

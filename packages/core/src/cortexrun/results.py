@@ -1,169 +1,92 @@
-"""Results: plain data, from which the terminal table, the run folder and the report are made."""
+"""A result: findings with their model and inner runs, and the run folder that holds them."""
 
 from __future__ import annotations
 
-import math
-import re
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+import itertools
+import secrets
+import tempfile
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
 
-from cortexrun.figures import Data, Figure, Mosaic, Number
-from cortexrun.lazy import np, pd
-
-if TYPE_CHECKING:
-    from cortexrun.learners.model import Model
-
-
-class Source(Data):
-    """An input: its name as the user gave it, and a checksum of its content."""
-
-    name: str
-    checksum: str
-    simulated: bool = False
-    citation: str = ""
-
-    @property
-    def label(self) -> str:
-        """The name to show, which says so if the data is simulated."""
-        silent = self.simulated and "simulated" not in self.name
-        return f"{self.name} (simulated)" if silent else self.name
+from cortexrun.errors import InputError
+from cortexrun.findings import Findings, timed
+from cortexrun.learners.model import Model
+from cortexrun.storage import atomic
+from cortexrun.storage.format import MODEL, read_findings, read_record, write_findings
+from cortexrun.support.cache import cache_folder, remove_abandoned
 
 
-class Score(Data):
-    """A figure of merit, with what a reader needs to judge it.
+@dataclass(repr=False)
+class Result(Findings):
+    """All that an experiment found, with the `model` that it fitted.
 
-    `low` and `high` bound its 95 % interval. `goal` says what is better: lower, higher, or nearer
-    to a number (the cells' own value). `floor` and `floor95` are the mean and the 95th percentile
-    of what a perfect model would score, given the numbers of cells and of units.
+    `children` are saved as run folders inside this one.
     """
 
-    name: str
-    label: str
-    value: Number
-    low: Number = math.nan
-    high: Number = math.nan
-    unit: str = ""
-    goal: Literal["lower", "higher"] | float | None = "lower"
-    floor: Number = math.nan
-    floor95: Number = math.nan
-    paper: Number = math.nan
-    control: Number = math.nan
-
-    def error(self, value: float) -> float:
-        """Return how bad a value of this score is: less is better."""
-        if isinstance(self.goal, float):
-            return abs(value - self.goal)
-        return -value if self.goal == "higher" else value
-
-    def matched_by_control(self) -> bool:
-        """Say whether the random control is as good as some value within the interval."""
-        if self.goal is None or math.isnan(self.value):
-            return False
-        errors = [self.error(x) for x in (self.value, self.low, self.high) if not math.isnan(x)]
-        return self.error(self.control) <= max(errors)
-
-    def metrics(self) -> dict[str, float]:
-        """Return the score's numbers under flat names."""
-        extras = ("low", "high", "floor", "floor95", "paper", "control")
-        return {self.name: self.value} | {f"{self.name}_{x}": getattr(self, x) for x in extras}
-
-
-@dataclass(frozen=True)
-class Table:
-    """A table saved as NAME.csv. One with a title is also shown in the report and the terminal."""
-
-    rows: pd.DataFrame
-    title: str = ""
-    caption: str = ""
-    section: str = ""
-
-
-@dataclass
-class Result:
-    """All that an experiment found.
-
-    `notes` are the sentences that open the report, the verdict first. `score_key` says what the
-    intervals are, if not bootstraps over units. `arrays` are saved as
-    NAME.npy, `tensors` as NAME.safetensors and `children` as run folders inside this one.
-    """
-
-    title: str
-    notes: list[str] = field(default_factory=list)
-    scores: list[Score] = field(default_factory=list)
-    score_key: str = ""
-    metrics: dict[str, float] = field(default_factory=dict)
-    tables: dict[str, Table] = field(default_factory=dict)
-    figures: list[Figure] = field(default_factory=list)
-    arrays: dict[str, np.ndarray] = field(default_factory=dict)
-    tensors: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)
     model: Model | None = None
     children: dict[str, Result] = field(default_factory=dict)
-    geometry: dict[str, Any] = field(default_factory=dict)
-    data: list[Source] = field(default_factory=list)
-    citations: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    seconds: dict[str, float] = field(default_factory=dict)
-    device: str = "cpu"
-    settings: dict[str, Any] = field(default_factory=dict)
-    versions: dict[str, str] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        flat = {name: x for score in self.scores for name, x in score.metrics().items()}
-        # What could not be measured is absent, so that every metric is a number.
-        self.metrics = {k: float(x) for k, x in (flat | self.metrics).items() if math.isfinite(x)}
-
-    def __repr__(self) -> str:
-        return f"<Result: {self.title}>"
 
     def _repr_html_(self) -> str:
         from cortexrun.reports.html import result_html
 
         return result_html(self)
 
-    @property
-    def fields(self) -> np.ndarray:
-        """The analysed fields, (units, rows, columns)."""
-        return self.arrays["fields"]
-
-    @property
-    def units(self) -> pd.DataFrame:
-        """A row per unit, kept or not."""
-        return self.tables["units"].rows
-
-    def shows_simulated(self, figure: Figure) -> bool:
-        """Say whether one of this result's figures is made from simulated data."""
-        return any(x.simulated for x in self.data) if figure.simulated is None else figure.simulated
-
-    def save(self, folder: str | Path, *, overwrite: bool = False) -> Path:
-        """Write the run folder, report included. It appears whole or not at all."""
-        from cortexrun.storage.folders import save
-
-        return save(self, Path(folder), overwrite=overwrite)
+    def save(self, folder: str | Path, *, overwrite: bool = False, report: bool = True) -> Path:
+        """Write the run folder, which appears whole or not at all, and return its path."""
+        folder = Path(folder).expanduser()
+        atomic.publish(partial(_write, self, report=report), folder, overwrite=overwrite)
+        return folder
 
 
-def borrow_figures(whole: Result, part: Result, label: str, names: Sequence[str] = ()) -> None:
-    """Add another result's figures, or those named, and the arrays they draw, under a label."""
-    prefix = re.sub(r"[^A-Za-z0-9]+", "-", label).strip("-")
-    for figure in part.figures:
-        if names and figure.name not in names:
-            continue
-        panels = list(figure.panels)
-        for index, panel in enumerate(panels):
-            if isinstance(panel, Mosaic):
-                whole.arrays[f"{prefix}-{panel.array}"] = part.arrays[panel.array]
-                panels[index] = panel.model_copy(update={"array": f"{prefix}-{panel.array}"})
-        renamed = {"name": f"{prefix}-{figure.name}", "title": f"{label}: {figure.title}"}
-        origin = {"panels": panels, "simulated": part.shows_simulated(figure)}
-        whole.figures.append(figure.model_copy(update={**renamed, **origin}))
+def load(folder: str | Path) -> Result:
+    """Open a run folder. No code in it is run."""
+    folder = Path(folder).expanduser()
+    record = read_record(folder)
+    return Result(
+        **vars(read_findings(folder, record)),
+        model=Model.load(folder / MODEL) if record.model else None,
+        children={name: load(folder / name) for name in record.children},
+    )
 
 
-@contextmanager
-def timed(seconds: dict[str, float], stage: str) -> Iterator[None]:
-    """Add the time that the block takes to `seconds[stage]`."""
-    start = time.perf_counter()
-    yield
-    seconds[stage] = seconds.get(stage, 0.0) + time.perf_counter() - start
+def save_or_rescue(result: Result, folder: Path, *, overwrite: bool = False) -> None:
+    """Save a result that took work. If that fails, keep it elsewhere and say where."""
+    try:
+        result.save(folder, overwrite=overwrite)
+    except Exception as error:
+        # Any other error comes from drawing, and would only come again.
+        drawable = isinstance(error, InputError)
+        cause = str(error) if drawable else f"The report could not be drawn: {error!r}."
+        name = f"{folder.name or 'run'}-rescued-{secrets.token_hex(3)}"
+        places = folder.parent, cache_folder() / "rescued", Path(tempfile.gettempdir())
+        # A disk with no room for the figures may still have room for the numbers.
+        for report, place in itertools.product([True, False] if drawable else [False], places):
+            try:
+                kept = result.save(place / name, report=report)
+            except InputError:
+                continue
+            raise InputError(f"{cause} The finished result is in {kept}.") from error
+        raise
+    remove_abandoned(folder.parent)
+
+
+def save_into(result: Result, folder: Path, *, report: bool = True) -> None:
+    """Write a result into a folder of resumable work, in place of the summary that was there."""
+    atomic.publish_into(partial(_write, result, report=report), folder)
+
+
+def _write(result: Result, folder: Path, *, report: bool) -> None:
+    folder.mkdir()
+    if result.model:
+        result.model.save(folder / MODEL)
+    for name, child in result.children.items():
+        _write(child, folder / name, report=report)
+    drawing: dict[str, float] = {}
+    if report:
+        from cortexrun.reports.html import write_report
+
+        with timed(drawing, "report"):
+            write_report(result, folder)
+    result = replace(result, seconds=result.seconds | drawing)
+    write_findings(result, folder, model=bool(result.model), children=list(result.children))

@@ -10,8 +10,8 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from cortexrun.figures import Plot, Series
+from cortexrun.findings import Score
 from cortexrun.lazy import np
-from cortexrun.results import Score
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

@@ -1,24 +1,27 @@
 """What a plugin may use beyond `cortexrun` itself: the parts that commands are built from."""
 
+from cortexrun.commands.saxe2011.senses import SAXE_CITATION, Published, SaxeSense
 from cortexrun.components import combine, flag
+from cortexrun.findings import borrow_figures, timed
 from cortexrun.interfaces.dataset import Tileable
 from cortexrun.interfaces.experiment import Device, File, Names, Seed
 from cortexrun.interfaces.probes import Respond, responses
-from cortexrun.interfaces.records import grouped, stamped
 from cortexrun.learners.model import fit_model
 from cortexrun.learners.rules.controls import Random
 from cortexrun.learners.whitening import Whitening, WhiteningSettings
 from cortexrun.reports.claims import Claim, Verdict, claims_table, tally
 from cortexrun.reports.display import text
-from cortexrun.results import borrow_figures, timed
-from cortexrun.senses.scoring import CITATION, file_sources
+from cortexrun.senses.batching import fit_together
+from cortexrun.senses.pipeline import Fitted, Pipeline
+from cortexrun.senses.scoring import file_sources
 from cortexrun.senses.sense import senses
-from cortexrun.senses.training_set import Experience, Prepared, halved, mixed
+from cortexrun.senses.training_set import Prepared, TrainingSet, halved, mixed
 from cortexrun.support import cache
 from cortexrun.support.cache import Entry, cached, code_checksum, digest
 from cortexrun.support.exports import on_first_use
 from cortexrun.support.fills import fill_values
 from cortexrun.support.grids import block_means
+from cortexrun.support.groups import grouped
 from cortexrun.support.progress import track
 from cortexrun.support.threads import MAX_THREADS, in_threads
 from cortexrun.support.user_code import file_of, load_from_file
@@ -26,20 +29,24 @@ from cortexrun.sweeps.plan import Plan
 from cortexrun.sweeps.trials import run_plan
 
 __all__ = [
-    "CITATION",
     "MAX_THREADS",
+    "SAXE_CITATION",
     "Claim",
     "Device",
     "Entry",
-    "Experience",
     "File",
+    "Fitted",
     "Names",
+    "Pipeline",
     "Plan",
     "Prepared",
+    "Published",
     "Random",
     "Respond",
+    "SaxeSense",
     "Seed",
     "Tileable",
+    "TrainingSet",
     "Verdict",
     "Whitening",
     "WhiteningSettings",
@@ -55,6 +62,7 @@ __all__ = [
     "file_sources",
     "fill_values",
     "fit_model",
+    "fit_together",
     "flag",
     "grouped",
     "halved",
@@ -65,7 +73,6 @@ __all__ = [
     "responses",
     "run_plan",
     "senses",
-    "stamped",
     "tally",
     "text",
     "timed",

@@ -10,8 +10,8 @@ def main() -> int:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     # The collector would otherwise rescan torch's objects as they load, and again at exit.
     gc.set_threshold(20_000)
-    from cortexrun.cli import main as cli
+    from cortexrun.cli.main import main as run
 
-    status = cli.main()
+    status = run()
     gc.freeze()
     return status

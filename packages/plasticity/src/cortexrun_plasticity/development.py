@@ -17,10 +17,10 @@ from cortexrun.lazy import np, pd
 from cortexrun.toolkit import Names, timed, track
 from cortexrun_plasticity import plots
 from cortexrun_plasticity.effects import KEY, MEANINGS, Estimate, Verdict, verdict
-from cortexrun_plasticity.experiences import aligned
 from cortexrun_plasticity.lives import History, Lives
-from cortexrun_plasticity.nursery import Nursery
+from cortexrun_plasticity.pairs import pipelines_of, prepare_both, unequal_samples
 from cortexrun_plasticity.settings import RearingExperiment
+from cortexrun_plasticity.training_sets import aligned
 
 MAX_PERIODS = 1000
 PERIODS_IN_A_FIT = 4
@@ -103,20 +103,23 @@ class Development(RearingExperiment):
         self, title: str, histories: Sequence[History], half_lives: Sequence[float | None]
     ) -> tuple[Result, str, list[list[Outcome]]]:
         """Return a result to fill in, the target in words, and outcomes[half-life][history]."""
-        nursery, result = Nursery(), Result(self.title(title), data=self.sources())
+        result = Result(self.title(title), data=self.sources())
         shares = np.empty((len(half_lives), len(histories), 3, self.seeds))
-        for n, job in enumerate(track(self.repeats(), "Rearing")):
-            normal, altered, readout = nursery.prepare(job)
-            result.warnings += [*normal.warnings, *altered.warnings]
+        for n, repeat in enumerate(track(self.repeats(), "Rearing")):
+            (pipelines,) = pipelines_of([repeat])
+            with timed(result.seconds, "stimuli"):
+                normal, altered, readout = prepare_both(repeat, *pipelines)
+            counts = len(normal.problem.data), len(altered.problem.data)
+            result.warnings += [*normal.warnings, *altered.warnings, *unequal_samples(*counts)]
             if self.whitening == "adapts" and self.share:
                 altered = aligned(altered, normal)
             for i, half_life in enumerate(half_lives):
                 settings = partial(self._settings_at, half_life)
-                lives = Lives(job.sense(), normal, altered, readout, settings)
-                with timed(nursery.seconds, "living"):
+                lives = Lives(repeat.sense(), pipelines[0], normal, altered, readout, settings)
+                with timed(result.seconds, "living"):
                     shares[i, ..., n] = [lives.compare(history) for history in histories]
         result.warnings = list(dict.fromkeys(result.warnings))
-        result.citations, result.seconds = self.citations(), nursery.seconds
+        result.citations = self.citations()
         result.device = hardware.describe(normal.problem.data.device)
         units = self.sense().learner().units
         return result, readout.what, [[Outcome(units, *life) for life in lives] for lives in shares]

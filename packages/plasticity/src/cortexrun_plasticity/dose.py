@@ -10,10 +10,10 @@ from pydantic import Field, model_validator
 from cortexrun import Result, Table, hardware
 from cortexrun.figures import Figure, Heatmap, Plot
 from cortexrun.lazy import np, pd
-from cortexrun.toolkit import flag, track
+from cortexrun.toolkit import flag
 from cortexrun_plasticity import plots
 from cortexrun_plasticity.effects import KEY, Effect
-from cortexrun_plasticity.nursery import Nursery, Pair, unit_table, warnings_of
+from cortexrun_plasticity.pairs import rear, seconds_of, unit_table, warnings_of
 from cortexrun_plasticity.readouts import Readout
 from cortexrun_plasticity.settings import RearingExperiment, Share
 
@@ -61,14 +61,17 @@ class DoseResponse(RearingExperiment):
         return sorted(distinct) if _numeric(distinct) else distinct
 
     def run(self) -> Result:
-        name, nursery, sources = self._setting(), Nursery(), self.sources()
-        pairs: dict[Any, list[Pair]] = {dose: [] for dose in self._doses()}
-        for job, dose in track([(x, dose) for x in self.repeats() for dose in pairs], "Rearing"):
-            pairs[dose].append(nursery.pair(job.model_copy(update={name: dose})))
+        name, doses, sources = self._setting(), self._doses(), self.sources()
+        reared = rear([x.model_copy(update={name: dose}) for x in self.repeats() for dose in doses])
+        pairs = {dose: reared[n :: len(doses)] for n, dose in enumerate(doses)}
         units = {dose: unit_table(found) for dose, found in pairs.items()}
         effects = {}
         for dose, found in pairs.items():
-            readout = self.model_copy(update={name: dose}).manipulation().readout(found[0].geometry)
+            readout = (
+                self.model_copy(update={name: dose})
+                .manipulation()
+                .readout(found[0].normal.geometry)
+            )
             effects[dose] = Effect.of(units[dose], readout)
         rows = pd.DataFrame([{name: dose, **effect.row()} for dose, effect in effects.items()])
         panels: list[Plot | Heatmap] = [_curves(effects, flag(name))]
@@ -81,8 +84,8 @@ class DoseResponse(RearingExperiment):
         return Result(
             title=self.title("Dose and response"),
             notes=[
-                f"At {flag(name)} {', '.join(map(_spelt, doses))}: {verdict}."
-                for verdict, doses in verdicts
+                f"At {flag(name)} {', '.join(map(_spelt, alike))}: {verdict}."
+                for verdict, alike in verdicts
             ],
             metrics={f"change_at_{_spelt(dose)}": x.change.value for dose, x in effects.items()},
             tables={
@@ -94,8 +97,8 @@ class DoseResponse(RearingExperiment):
             ],
             data=sources,
             citations=self.citations(),
-            warnings=warnings_of([pair for found in pairs.values() for pair in found]),
-            seconds=nursery.seconds,
+            warnings=warnings_of(reared),
+            seconds=seconds_of(reared),
             device=hardware.describe(hardware.device(self.sense().device)),
         )
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 
 from cortexrun import Model, Sense
 from cortexrun.lazy import np
-from cortexrun.toolkit import Prepared, fit_model
-from cortexrun_plasticity.nursery import measure
+from cortexrun.toolkit import Fitted, Pipeline, Prepared, fit_model
+from cortexrun_plasticity.pairs import read_out
 from cortexrun_plasticity.readouts import Readout
 
 History = tuple[bool, ...]
@@ -23,6 +23,7 @@ class Lives:
     """
 
     sense: Sense
+    pipeline: Pipeline
     normal: Prepared
     altered: Prepared
     readout: Readout
@@ -58,6 +59,7 @@ class Lives:
         if (history, altered) not in self._shares:
             prepared = self._input(altered)
             model = replace(self.model(history), whitening=prepared.problem.whitening)
-            units = measure(self.sense, model, prepared, self.readout.columns).units
+            found = self.pipeline.measure(Fitted(model, prepared, {}), self.readout.columns)
+            units = read_out(self.sense, found, model.unused, self.readout.columns).units
             self._shares[history, altered] = self.readout.shares(units)[self.readout.target]
         return self._shares[history, altered]

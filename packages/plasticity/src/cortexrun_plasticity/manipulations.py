@@ -13,10 +13,10 @@ from pydantic import Field
 
 from cortexrun import Alteration, Component, InputError, Sense, Stimulus
 from cortexrun.lazy import np
-from cortexrun.toolkit import Experience, file_of, load_from_file
+from cortexrun.toolkit import TrainingSet, file_of, load_from_file
 from cortexrun_plasticity import readouts
-from cortexrun_plasticity.experiences import mixture
 from cortexrun_plasticity.readouts import Readout
+from cortexrun_plasticity.training_sets import mixture
 
 _RAMP_S = 0.005  # of a pulse's start and end, which would otherwise click at every frequency
 
@@ -30,7 +30,7 @@ class Manipulation(Component):
     citation: ClassVar[str] = ""
 
     @abstractmethod
-    def experience(self, sense: Sense, share: float) -> Experience:
+    def training_set(self, sense: Sense, share: float) -> TrainingSet:
         """Return the sense's stimuli, with a share of the samples altered."""
 
     @abstractmethod
@@ -41,8 +41,8 @@ class Manipulation(Component):
 class Rearing(Manipulation, Alteration):
     """A manipulation of each raw stimulus. Set `sense`, and write `apply` and `readout`."""
 
-    def experience(self, sense: Sense, share: float) -> Experience:
-        return sense.experience(self, share)
+    def training_set(self, sense: Sense, share: float) -> TrainingSet:
+        return sense.training_set(self, share)
 
 
 class Goggles(Rearing):
@@ -147,7 +147,7 @@ class Syndactyly(Manipulation):
         default="3-4", description="The digits that are joined; 1 is the thumb."
     )
 
-    def experience(self, sense: Sense, share: float) -> Experience:
+    def training_set(self, sense: Sense, share: float) -> TrainingSet:
         # Joining digits changes how a hand grasps, which no change to a finished map can imitate.
         if sense.settings()["fused"] != "none":
             raise InputError("--fused would join digits in normal rearing too. Use --digits.")
@@ -157,7 +157,7 @@ class Syndactyly(Manipulation):
                 "that were made with the digits joined as --altered-data."
             )
         fused = sense.model_copy(update={"fused": self.digits})
-        return mixture(sense.experience(), fused.experience(), share)
+        return mixture(sense.training_set(), fused.training_set(), share)
 
     def readout(self, geometry: Mapping[str, Any]) -> Readout:
         return readouts.digit_pairs(geometry, self.digits)

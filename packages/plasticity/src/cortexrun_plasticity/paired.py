@@ -9,15 +9,23 @@ from typing import Self
 
 from pydantic import Field
 
-from cortexrun import Reproduction, Result, Score, Table, hardware
+from cortexrun import Reproduction, Result, Score, Source, Table, hardware
 from cortexrun.figures import Figure
 from cortexrun.lazy import np
 from cortexrun.stats import mean_interval
-from cortexrun.toolkit import grouped, stamped, track
 from cortexrun_plasticity import plots
 from cortexrun_plasticity.effects import KEY, MEANINGS, Effect, Estimate
-from cortexrun_plasticity.nursery import Nursery, Pair, unit_table, warnings_of
+from cortexrun_plasticity.pairs import (
+    Pair,
+    pipelines_of,
+    rear,
+    rear_together,
+    seconds_of,
+    unit_table,
+    warnings_of,
+)
 from cortexrun_plasticity.published import NO_ANIMAL_DATA, Published, published
+from cortexrun_plasticity.reproduce import reproduce
 from cortexrun_plasticity.settings import RearingExperiment
 
 _TILES = 24
@@ -35,32 +43,35 @@ class Plasticity(RearingExperiment):
     )
 
     def run(self) -> Result:
-        return self._run(Nursery())
+        sources = self.sources()
+        return self._result(rear(self.repeats(), [0] if self.full_runs else []), sources)
 
     @classmethod
     def run_batch(cls, experiments: Sequence[Self]) -> Iterator[tuple[int, Result | Exception]]:
-        nursery = Nursery()
-        for group in grouped(range(len(experiments)), lambda i: experiments[i].alteration_key()):
-            for index in group:
-                try:
-                    yield index, experiments[index]._run(nursery)
-                except Exception as error:
-                    yield index, error
+        owners = [(i, n) for i, x in enumerate(experiments) for n in range(x.seeds)]
+        repeats = [repeat for x in experiments for repeat in x.repeats()]
+        full_runs = {k for k, (i, n) in enumerate(owners) if n == 0 and experiments[i].full_runs}
+        waiting: dict[int, dict[int, Pair]] = {i: {} for i in range(len(experiments))}
+        for k, outcome in rear_together(repeats, pipelines_of(repeats), full_runs):
+            i, n = owners[k]
+            if i not in waiting:  # another of its seeds has failed
+                continue
+            if isinstance(outcome, Exception):
+                del waiting[i]
+                yield i, outcome
+                continue
+            waiting[i][n], experiment = outcome, experiments[i]
+            if len(waiting[i]) == experiment.seeds:
+                pairs = [pair for _, pair in sorted(waiting.pop(i).items())]
+                yield i, experiment._result(pairs, experiment.sources())
 
     @classmethod
     def reproduce(cls, request: Reproduction) -> Result:
-        from cortexrun_plasticity.reproduce import reproduce
-
         return reproduce(request)
 
-    def _run(self, nursery: Nursery) -> Result:
-        nursery.seconds, sources = {}, self.sources()
-        pairs = [
-            nursery.pair(job, full_runs=self.full_runs and n == 0)
-            for n, job in enumerate(track(self.repeats(), "Rearing"))
-        ]
+    def _result(self, pairs: Sequence[Pair], sources: list[Source]) -> Result:
         first, units = pairs[0], unit_table(pairs)
-        readout = self.manipulation().readout(first.geometry)
+        readout = self.manipulation().readout(first.normal.geometry)
         effect, paper = Effect.of(units, readout), published(self.rearing, readout)
         normal, altered = effect.share(effect.normal), effect.share(effect.altered)
         notes = [
@@ -80,15 +91,15 @@ class Plasticity(RearingExperiment):
             tables={"units": Table(units)},
             figures=_figures(effect, paper, first),
             arrays={
-                "normal-fields": first.normal.learned.fields,
-                "altered-fields": first.altered.learned.fields,
+                "normal-fields": first.normal.fields,
+                "altered-fields": first.altered.fields,
             },
             children=self._children(first),
-            geometry=first.geometry,
+            geometry=first.normal.geometry,
             data=sources,
             citations=self.citations(),
             warnings=warnings_of(pairs),
-            seconds=nursery.seconds,
+            seconds=seconds_of(pairs),
             device=hardware.describe(hardware.device(self.sense().device)),
         )
 
@@ -99,8 +110,8 @@ class Plasticity(RearingExperiment):
         # The sense's settings alone would run the normal rearing again, so these are our own.
         altered = replace(altered, title=f"{altered.title}, reared with {self.rearing}")
         return {
-            "normal": stamped(self.sense(), normal),
-            "altered": stamped(self.repeats()[0], altered),
+            "normal": self.sense().stamped(normal),
+            "altered": self.repeats()[0].stamped(altered),
         }
 
 

@@ -1,4 +1,4 @@
-"""What all rearing experiments share: their flags, and the two experiences that they compare."""
+"""What all rearing experiments share: their flags, and the two training sets that they compare."""
 
 from __future__ import annotations
 
@@ -9,9 +9,17 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from cortexrun import Component, Experiment, InputError, Sense, Source
-from cortexrun.toolkit import CITATION, Experience, Names, combine, file_of, file_sources, senses
-from cortexrun_plasticity.experiences import mixture, unadapted
+from cortexrun.toolkit import (
+    SAXE_CITATION,
+    Names,
+    TrainingSet,
+    combine,
+    file_of,
+    file_sources,
+    senses,
+)
 from cortexrun_plasticity.manipulations import BUILT_IN, Manipulation, find
+from cortexrun_plasticity.training_sets import mixture, unadapted
 
 
 class Share(Component):
@@ -53,7 +61,7 @@ class RearingExperiment(Share, Experiment):
         if manipulation.sense not in senses():
             raise InputError(
                 f"--rearing {given['rearing']} needs the sense {manipulation.sense}, which is not "
-                f"installed. Install its package, cortexrun-{manipulation.sense}."
+                "installed. `cortex-run list` shows those that are."
             )
         sense = senses()[manipulation.sense].specialise(given)
         return _specialised(cls, manipulation, sense)  # type: ignore[return-value]
@@ -93,14 +101,14 @@ class RearingExperiment(Share, Experiment):
         first = self.sense().seed
         return [self.model_copy(update={"seed": first + n, "seeds": 1}) for n in range(self.seeds)]
 
-    def altered_experience(self, normal: Experience) -> Experience:
+    def altered_training_set(self, normal: TrainingSet) -> TrainingSet:
         """Return what the altered model learns from."""
         if self.share == 0:
             return normal
         if self.altered_data:
-            altered = mixture(normal, self._recorded().experience(), self.share)
+            altered = mixture(normal, self._recorded().training_set(), self.share)
         else:
-            altered = self.manipulation().experience(self.sense(), self.share)
+            altered = self.manipulation().training_set(self.sense(), self.share)
         return altered if self.whitening == "adapts" else unadapted(normal, altered)
 
     def alteration_key(self) -> Any:
@@ -128,7 +136,7 @@ class RearingExperiment(Share, Experiment):
 
     def citations(self) -> list[str]:
         """Return the studies behind this experiment."""
-        return [CITATION, *filter(None, [self.manipulation_kind.citation])]
+        return [SAXE_CITATION, *filter(None, [self.manipulation_kind.citation])]
 
     def _recorded(self) -> Sense:
         return self.sense().model_copy(update={"data": self.altered_data})

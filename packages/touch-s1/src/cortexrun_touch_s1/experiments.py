@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from pydantic import Field
 
-from cortexrun import Experiment, Preset, Result, Sense, Source, Table
+from cortexrun import Experiment, Preset, Result, Source, Table
 from cortexrun.lazy import np, pd
-from cortexrun.toolkit import Seed, timed
+from cortexrun.toolkit import Published, SaxeSense, Seed, timed
 from cortexrun_touch_s1.datasets import SIMULATED, ContactMaps, MapSettings, RecordedFields
 
 PAPER_SIZE = {
@@ -19,7 +19,7 @@ PAPER_SIZE = {
 _WINNER = {"noise_floor": 60, "units": 300}
 
 
-class TouchS1(Sense):
+class TouchS1(SaxeSense):
     """Learn receptive fields from grasps and score them against S1."""
 
     name = "touch-s1"
@@ -77,17 +77,19 @@ class TouchS1(Sense):
         "Not overcomplete": {"units": 100},
         "No learning": {"algo": "random"},
     }
-    paper_algo = "sparse-autoencoder"
-    paper_caveat = (
-        "The paper's photographs are not available, and it does not give their resolution, on "
-        "which these ratios depend."
+    published = Published(
+        algo="sparse-autoencoder",
+        grid={
+            "components": [40, 70, 100],
+            "units": [100, 200],
+            "target_activation": [0.06, 0.12],
+        },
+        figures=("s1-folded", "s1-fields"),
+        caveat=(
+            "The paper's photographs are not available, and it does not give their resolution, on "
+            "which these ratios depend."
+        ),
     )
-    paper_figures = ("s1-folded", "s1-fields")
-    paper_grid = {
-        "components": [40, 70, 100],
-        "units": [100, 200],
-        "target_activation": [0.06, 0.12],
-    }
     small = {"samples": 200, "map_size": 30, "components": 12, "noise_floor": 0, "units": 12}
 
 

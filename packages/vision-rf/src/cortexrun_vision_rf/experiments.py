@@ -6,8 +6,9 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from cortexrun import Preset, Recording, Sense
+from cortexrun import Preset, Recording
 from cortexrun.lazy import np
+from cortexrun.toolkit import Published, SaxeSense
 from cortexrun_vision_rf.datasets import Images
 from cortexrun_vision_rf.histograms import FIVE
 from cortexrun_vision_rf.units import require_measurable
@@ -80,7 +81,7 @@ _PAPER = Preset(
 )
 
 
-class VisionRF(Sense):
+class VisionRF(SaxeSense):
     """Learn receptive fields from photographs and score them against V1."""
 
     name = "vision-rf"
@@ -110,14 +111,17 @@ class VisionRF(Sense):
         "No learning": {"algo": "random"},
     }
     sweep_settings = {"probe": False}
-    paper_algo = "kmeans"
-    paper_caveat = (
-        "The paper's images were Olshausen and Field's. Its authors' code read widths without "
-        "interpolation, took envelopes down the columns, and gave length and frequency separate "
-        "scales; here widths are interpolated, envelopes follow the stripes, and one scale serves."
+    published = Published(
+        algo="kmeans",
+        grid={"components": [30, 50, 100, 150], "units": [100, 200]},
+        figures=("five-measures", "shapes", "fields"),
+        caveat=(
+            "The paper's images were Olshausen and Field's. Its authors' code read widths without "
+            "interpolation, took envelopes down the columns, and gave length and frequency "
+            "separate scales; here widths are "
+            "interpolated, envelopes follow the stripes, and one scale serves."
+        ),
     )
-    paper_figures = ("five-measures", "shapes", "fields")
-    paper_grid = {"components": [30, 50, 100, 150], "units": [100, 200]}
     small = {
         "samples": 3000,
         "patch_size": 8,

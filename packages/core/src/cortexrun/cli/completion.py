@@ -14,10 +14,11 @@ from argcomplete.completers import FilesCompleter
 from argcomplete.lexers import split_line
 
 from cortexrun import registry
-from cortexrun.cli import arguments as commands
 from cortexrun.cli import flags
+from cortexrun.cli.arguments import flag_owners, selection, summaries
 from cortexrun.components import Component
 from cortexrun.errors import InputError
+from cortexrun.interfaces.experiment import sections
 from cortexrun.senses.sense import senses
 from cortexrun.support.user_code import file_of
 
@@ -29,11 +30,11 @@ def complete() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--version", action="store_true", help="Print the plugins' versions.")
     choices = parser.add_subparsers()
-    for name, summary in commands.summaries().items():
+    for name, summary in summaries().items():
         command = choices.add_parser(name, help=summary.replace("%", "%%"), allow_abbrev=False)
         if name == typed != "list":
             kinds = _kinds(name, arguments)
-            for action in flags.add(command, kinds, commands.base(name).positional):
+            for action in flags.add(command, kinds, registry.experiment(name).positional):
                 action.completer = partial(_values, kinds, action.dest)  # type: ignore[attr-defined]
     argcomplete.autocomplete(parser, always_complete_options=False)
 
@@ -42,10 +43,10 @@ def _kinds(command: str, arguments: list[str]) -> list[type[Component]]:
     # The last word may be a flag whose value is still being typed.
     for words in (arguments, arguments[:-1]):
         with contextlib.suppress(InputError):
-            selected = commands.selection(command, words)
+            selected = selection(command, words)
             # A key press must not run the user's file.
-            return commands.kinds(command, {k: x for k, x in selected.items() if not file_of(x)})
-    return commands.kinds(command, {})
+            return flag_owners(command, {k: x for k, x in selected.items() if not file_of(x)})
+    return flag_owners(command, {})
 
 
 def _values(kinds: list[type[Component]], name: str, prefix: str, **_: Any) -> list[str]:
@@ -75,7 +76,7 @@ def _installed(kind: type[Component], name: str) -> Iterable[str]:
         case "preset":
             return {preset for sense in own for preset in sense.presets}
         case "paper":
-            return {x.paper for x in registry.experiments().values() if x.paper}
+            return sections()
         case "data" if kind.name in senses():
             return own[0].dataset.names
     return ()

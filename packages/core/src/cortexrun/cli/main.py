@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-import secrets
 import sys
 from collections.abc import Sequence
-from datetime import datetime
 from pathlib import Path
 
-from cortexrun import api, registry
-from cortexrun.cli import arguments as commands
+from cortexrun import registry
+from cortexrun.cli.arguments import Output, given_settings, summaries
 from cortexrun.errors import InputError
+from cortexrun.interfaces.experiment import build
 from cortexrun.reports.display import print_result
 
 _NO_MEMORY = "allocate memory|out of memory|not enough memory"
@@ -52,32 +51,25 @@ def _dispatch(arguments: list[str]) -> None:
     elif command == "list":
         print(_listing())
     else:
-        settings = commands.settings(command, rest)
-        if command in commands.OWN_FOLDER:
-            job = commands.OWN_FOLDER[command].build(settings)
-            out, result = job.folder(), job.run()
-        else:
-            out = Path(settings.pop("out", None) or _new_folder(command))
-            result = api.run(command, out=out, **settings)
+        settings = given_settings(command, rest)
+        output = Output.build({x: settings.pop(x) for x in Output.model_fields if x in settings})
+        experiment = build(command, settings)
+        out = Path(output.out or experiment.default_folder()).expanduser()
+        result = experiment.perform(out, overwrite=output.overwrite)
         print_result(result)
         print(f"Report: {out / 'report.html'}")
 
 
-def _new_folder(command: str) -> Path:
-    """Name a folder that runs started in the same second do not share."""
-    return Path("runs", f"{command}-{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(3)}")
-
-
-def _lines(summaries: dict[str, str]) -> str:
-    width = max(map(len, summaries), default=0)
-    return "\n".join(f"  {name:{width}}  {summary}" for name, summary in summaries.items())
+def _lines(texts: dict[str, str]) -> str:
+    width = max(map(len, texts), default=0)
+    return "\n".join(f"  {name:{width}}  {summary}" for name, summary in texts.items())
 
 
 def _usage() -> str:
     return (
         "usage: cortex-run COMMAND [FLAGS]\n\n"
         "Learn receptive fields, measure them, and score them against real neurons.\n\n"
-        f"{_lines(commands.summaries())}\n\n"
+        f"{_lines(summaries())}\n\n"
         "`cortex-run COMMAND --help` lists its flags; add --algo NAME for that learner's."
     )
 

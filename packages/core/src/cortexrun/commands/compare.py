@@ -9,12 +9,12 @@ from pathlib import Path
 from pydantic import Field
 
 from cortexrun.figures import Figure, Plot, Series
+from cortexrun.findings import Score, Table
 from cortexrun.interfaces.experiment import Experiment, Names
 from cortexrun.lazy import pd
 from cortexrun.reports import display
-from cortexrun.results import Result, Score, Table
+from cortexrun.results import Result, load
 from cortexrun.senses.maps import fields_mosaic
-from cortexrun.storage import folders
 
 
 class Compare(Experiment):
@@ -28,7 +28,7 @@ class Compare(Experiment):
     def run(self) -> Result:
         paths = list(dict.fromkeys(map(Path, self.runs)))
         short = len({path.name for path in paths} - {""}) == len(paths)
-        runs = {path.name if short else str(path): folders.load(path) for path in paths}
+        runs = {path.name if short else str(path): load(path) for path in paths}
         # A run without scores, such as a network's, is compared by its metrics.
         scores = {
             name: run.scores

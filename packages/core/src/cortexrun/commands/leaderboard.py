@@ -3,33 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 from pydantic import Field
 
 from cortexrun import registry
 from cortexrun.commands import standings
 from cortexrun.commands.standings import Entry
-from cortexrun.components import Component
 from cortexrun.errors import InputError
-from cortexrun.interfaces.experiment import Device, Half, Names, Seed, keyed_data
-from cortexrun.interfaces.records import build
-from cortexrun.results import Result, timed
+from cortexrun.findings import timed
+from cortexrun.interfaces.experiment import Device, Half, Names, Seed, build, keyed_data
+from cortexrun.learners.adapters import find_learner
+from cortexrun.results import Result
 from cortexrun.senses import sense as senses
 from cortexrun.senses.sense import Sense
 from cortexrun.sweeps.plan import Plan
-from cortexrun.sweeps.resume import write_resumable
+from cortexrun.sweeps.resume import Resumable
 from cortexrun.sweeps.trials import run_plan
 
 BASELINE = "--preset paper"
 
 
-class Leaderboard(Component):
+class Leaderboard(Resumable):
     """Rank every learner and control in every sense, each at its default settings."""
 
     name = "leaderboard"
-    positional: ClassVar[tuple[str, ...]] = ()
 
     senses: Names = Field(default=(), description="The senses; by default all that are installed.")
     algos: Names = Field(
@@ -43,29 +43,22 @@ class Leaderboard(Component):
         default=False, description="Also run each default model without each of its ingredients."
     )
     device: Device = "auto"
-    out: str | None = Field(default=None, description="Folder to write or resume (None: in runs/).")
-    overwrite: bool = Field(
-        default=False, description="Replace a report made with other flags; its models are reused."
-    )
 
-    def folder(self) -> Path:
-        """Return the folder of the work and the report."""
-        return Path(self.out or Path("runs", self.name))
+    def run_into(self, folder: Path, *, overwrite: bool) -> Result:
+        self._checked()  # before the folder is made
+        return super().run_into(folder, overwrite=overwrite)
 
-    def run(self) -> Result:
-        """Do whatever the folder does not hold yet, and write the report."""
+    def work(self, folder: Path) -> Result:
+        boards, ablations, seconds = {}, {}, dict[str, float]()
+        for kind, shared in self._checked().items():
+            with timed(seconds, kind.name):
+                boards[kind], ablations[kind] = self._entries(kind, shared, folder)
+        return replace(standings.summarise(boards, ablations), seconds=seconds)
+
+    def _checked(self) -> dict[type[Sense], dict[str, Any]]:
         kinds = [senses.sense(name) for name in self.senses or senses.ranked_senses()]
         data = keyed_data(self.data, [kind.name for kind in kinds])
-        shared = {kind: self._shared(kind, data) for kind in kinds}
-
-        def work(seconds: dict[str, float]) -> Result:
-            boards, ablations = {}, {}
-            for kind in kinds:
-                with timed(seconds, kind.name):
-                    boards[kind], ablations[kind] = self._entries(kind, shared[kind])
-            return standings.summarise(boards, ablations)
-
-        return write_resumable(self, work)
+        return {kind: self._shared(kind, data) for kind in kinds}
 
     def _shared(self, kind: type[Sense], data: Mapping[str, Sequence[str]]) -> dict[str, Any]:
         """Return the settings of all a sense's runs, having checked them before any long work."""
@@ -75,12 +68,12 @@ class Leaderboard(Component):
         if kind.name in data:
             settings["data"] = list(data[kind.name])
         for algo in self.algos:
-            registry.learner(algo)
+            find_learner(algo)
         build(kind.name, settings).sources()
         return settings
 
     def _entries(
-        self, kind: type[Sense], shared: dict[str, Any]
+        self, kind: type[Sense], shared: dict[str, Any], folder: Path
     ) -> tuple[list[Entry], list[Entry]]:
         board: dict[str, Mapping[str, Any]] = {
             algo: {"algo": algo} for algo in self.algos or registry.learners()
@@ -91,7 +84,7 @@ class Leaderboard(Component):
         points = [dict(point) for point in (*board.values(), *ablations.values())]
         seeds = list(range(self.first_seed, self.first_seed + self.seeds))
         plan = Plan(experiment=kind.name, settings=shared, points=points, grid={"seed": seeds})
-        trials = run_plan(plan, self.folder())
+        trials = run_plan(plan, folder)
 
         def entry(label: str, point: Mapping[str, Any]) -> Entry:
             wanted = [build(kind.name, {**shared, **point, "seed": x}).settings() for x in seeds]

@@ -13,11 +13,12 @@ from cortexrun import registry
 from cortexrun.arrays import as_stack, read_array, require_finite
 from cortexrun.components import combine
 from cortexrun.errors import InputError
+from cortexrun.findings import Source, timed
 from cortexrun.interfaces.analysis import Fields, Recording
 from cortexrun.interfaces.experiment import CellsFile, Experiment, File, Seed
 from cortexrun.lazy import np
 from cortexrun.learners.base import MAX_UNITS
-from cortexrun.results import Result, Source, timed
+from cortexrun.results import Result
 from cortexrun.senses import scoring
 from cortexrun.senses import sense as senses
 
@@ -71,6 +72,7 @@ class Measure(Experiment):
             "The random control is white noise of that shape."
         )
         result.data, result.seconds = self.sources(), seconds
+        senses.sense(self.sense).credit(result)
         return result
 
     def _read(self) -> np.ndarray:

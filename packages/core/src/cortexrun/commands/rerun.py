@@ -3,50 +3,38 @@
 from __future__ import annotations
 
 import itertools
-from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 from pydantic import Field
 
-from cortexrun.components import Component
 from cortexrun.errors import InputError
-from cortexrun.interfaces import records as jobs
-from cortexrun.interfaces.experiment import File, Trust
+from cortexrun.interfaces.experiment import Experiment, File, Trust, build, refuse_code
 from cortexrun.lazy import np
-from cortexrun.results import Result
-from cortexrun.storage import folders
+from cortexrun.results import Result, load
 
 
-class Rerun(Component):
-    """Run a run folder's settings again, and say whether the fields are the same."""
+class Rerun(Experiment):
+    """Run a run folder's settings with today's code, and say how far the fields differ."""
 
     name = "rerun"
-    positional: ClassVar[tuple[str, ...]] = ("stored",)
+    positional = ("stored",)
 
     stored: File = Field(description="The run folder, or that of one model of a sweep.")
     trust: Trust = False
-    out: File | None = Field(default=None, description="Run folder (None: a new one under runs/).")
-    overwrite: bool = Field(default=False, description="Replace the run that --out holds.")
 
-    def folder(self) -> Path:
-        """Return the folder to write."""
-        return Path(self.out) if self.out else self._new_folder
-
-    @cached_property
-    def _new_folder(self) -> Path:
+    def default_folder(self) -> Path:
         name = Path(self.stored).resolve().name
         names = (Path("runs", f"{name}-again-{n}") for n in itertools.count(1))
         return next(path for path in names if not path.exists())
 
+    def stamped(self, result: Result) -> Result:
+        return result  # it bears the settings that were run again
+
     def run(self) -> Result:
-        """Run it again, and save the result."""
-        earlier, out = folders.load(Path(self.stored)), self.folder()
+        earlier = load(self.stored)
         settings = self._settings(earlier)
-        name = settings.pop("experiment")
-        job = jobs.build(name, jobs.completed(name, settings))
-        folders.require_free(out, overwrite=self.overwrite)
-        result = jobs.stamped(job, job.run())
+        result = build(settings.pop("experiment"), settings).perform()
         checksums = {source.name: source.checksum for source in earlier.data}
         result.warnings += [
             f"{x.name} has changed since {self.stored} was run."
@@ -62,7 +50,6 @@ class Rerun(Component):
                 f"Run again from {self.stored}, which has no fields of its own: {same} of "
                 f"{len(shared)} metrics are identical."
             )
-        folders.save_or_rescue(result, out, overwrite=self.overwrite)
         return result
 
     def _settings(self, earlier: Result) -> dict[str, Any]:
@@ -73,7 +60,7 @@ class Rerun(Component):
                 "repeat the command that made it with a new --out."
             )
         if not self.trust:
-            jobs.refuse_code(self.stored, settings)
+            refuse_code(self.stored, settings)
         if "trust" in settings:  # a folder cannot vouch for itself
             settings["trust"] = self.trust
         return settings

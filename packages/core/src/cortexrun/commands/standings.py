@@ -10,9 +10,10 @@ from typing import Any
 
 from cortexrun.errors import InputError
 from cortexrun.figures import Figure, Plot, Series
+from cortexrun.findings import Table
 from cortexrun.lazy import np, pd
 from cortexrun.reports import display
-from cortexrun.results import Result, Table
+from cortexrun.results import Result
 from cortexrun.senses.sense import Sense
 from cortexrun.stats import mean_interval
 from cortexrun.sweeps.selection import Rule, errors

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import tempfile
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Literal
 
 from pydantic import Field
 
 from cortexrun.components import Component
 from cortexrun.errors import InputError
-from cortexrun.interfaces.experiment import Names
-from cortexrun.interfaces.records import build
-from cortexrun.results import Result
-from cortexrun.storage import folders
+from cortexrun.interfaces.experiment import Experiment, File, Names, build
+from cortexrun.results import Result, save_into
 from cortexrun.support.cache import digest
 from cortexrun.sweeps.plan import Plan
 from cortexrun.sweeps.resume import workplace
@@ -37,11 +35,8 @@ class SweepOptions(Component):
         default=None, gt=0, le=10_000, description="Workers (None: one a GPU or core; 16 on Slurm)."
     )
     slurm: Names = Field(default=(), description="Options for sbatch, such as gres=gpu:1 time=60.")
-    overwrite: bool = Field(
-        default=False, description="Replace another sweep's table; unchanged models are reused."
-    )
 
-    def perform(self, plan: Plan, folder: Path) -> Result:
+    def run_plan(self, plan: Plan, folder: Path, *, overwrite: bool = False) -> Result:
         """Run or resume a plan, and write its table and report."""
         workers = self._workers(folder)
         trials = plan_trials(plan, folder, self.keep)
@@ -49,9 +44,9 @@ class SweepOptions(Component):
         # The changes for the fresh runs are checked now, not after all the work.
         build(plan.experiment, trials[0].all_settings | plan.selection.settings).sources()
         request = plan.model_dump(mode="json") | {"data, defaults or code": models}
-        with workplace(folder, request, overwrite=self.overwrite):
+        with workplace(folder, request, overwrite=overwrite):
             result = search(plan, folder, self.keep, workers, trials).result
-            folders.save_into(result, folder)
+            save_into(result, folder)
         if result.metrics["models_failed"] == result.metrics["models"]:
             cause = result.tables["sweep"].rows["error"].iloc[0]
             raise InputError(f"Every model of the sweep failed. The first: {cause}")
@@ -68,23 +63,22 @@ class SweepOptions(Component):
         return Workers(self.spread, folder / "logs", self.workers, options)
 
 
-class Sweep(SweepOptions):
+class Sweep(SweepOptions, Experiment):
     """Run a grid of models from a TOML file, choose the best, and score them afresh."""
 
-    positional: ClassVar[tuple[str, ...]] = ("file",)
+    positional = ("file",)
 
-    file: str = Field(description="The sweep file: `experiment`, fixed [settings] and a [grid].")
-    out: str | None = Field(default=None, description="Folder to write or resume (None: in runs/).")
+    file: File = Field(description="The sweep file: `experiment`, fixed [settings] and a [grid].")
 
-    def folder(self) -> Path:
-        """Return the sweep's folder."""
-        return Path(self.out or Path("runs", Path(self.file).stem))
+    def default_folder(self) -> Path:
+        return Path("runs", Path(self.file).stem)
+
+    def stamped(self, result: Result) -> Result:
+        return result  # it bears the plan, which outlasts the file
 
     def run(self) -> Result:
-        """Run or resume the file's sweep."""
-        return self.perform(Plan.read(self.file), self.folder())
+        with tempfile.TemporaryDirectory() as folder:
+            return self.run_into(Path(folder), overwrite=False)
 
-
-def run_sweep(plan: str | Path | Mapping[str, Any], folder: Path, **options: Any) -> Result:
-    """Run or resume a sweep, with the command's flags as keywords."""
-    return SweepOptions.build(options).perform(Plan.read(plan), folder)
+    def run_into(self, folder: Path, *, overwrite: bool) -> Result:
+        return self.run_plan(Plan.read(self.file), folder, overwrite=overwrite)

@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 
 from cortexrun.components import Component
 from cortexrun.figures import Figure
+from cortexrun.findings import Score
 from cortexrun.lazy import np
-from cortexrun.results import Score
 from cortexrun.tables import Cells
 
 
@@ -61,6 +61,10 @@ class Analysis(Component):
     """The columns of a user's table of cells that this analysis can score against."""
     cell_ranges: ClassVar[Mapping[str, tuple[float, float]]] = {}
     """The lowest and highest value of such columns, so that -999 for "missing" is refused."""
+
+    @classmethod
+    def listing(cls) -> tuple[str, str]:
+        return "analyses", f"{cls.sense}/{cls.name}"
 
     @abstractmethod
     def measure(self, fields: Fields) -> Measurement:

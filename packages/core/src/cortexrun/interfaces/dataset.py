@@ -5,20 +5,11 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self, runtime_checkable
 
 from cortexrun.components import Component
+from cortexrun.findings import Corpus
 from cortexrun.lazy import np
-from cortexrun.results import Source
-
-
-@dataclass(frozen=True)
-class Corpus:
-    """One `--data`. Its source's checksum must change whenever its content does."""
-
-    source: Source
-    files: tuple[Path, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -57,6 +48,10 @@ class Dataset(Component):
 
     names: ClassVar[tuple[str, ...]] = ()
     """The named sets that `corpus` knows, which the shell offers for `--data`."""
+
+    @classmethod
+    def listing(cls) -> tuple[str, str]:
+        return "datasets", cls.name
 
     @abstractmethod
     def corpus(self, source: str) -> Corpus:

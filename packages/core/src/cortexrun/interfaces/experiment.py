@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import secrets
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field
 
-from cortexrun.components import Component
+from cortexrun import hardware, registry
+from cortexrun.components import Component, as_fields, flag
 from cortexrun.errors import InputError
-from cortexrun.results import Result, Source
+from cortexrun.findings import Source
+from cortexrun.results import Result, save_or_rescue
+from cortexrun.storage.atomic import require_free
+from cortexrun.support.user_code import names_code
 
 
 def _as_names(value: Any) -> Any:
@@ -72,16 +78,22 @@ class Reproduction:
 
 
 class Experiment(Component):
-    """A whole job. Its fields are flat: they are the subcommand's flags."""
+    """A command, for the shell and for `cortexrun.run`. Its fields are its flags."""
 
     positional: ClassVar[tuple[str, ...]] = ()
     """Settings given without a flag."""
     selectors: ClassVar[tuple[str, ...]] = ()
     """Settings that `specialise` reads, since they decide which others exist."""
-    paper: ClassVar[str | None] = None
-    """The paper to whose `reproduce` this experiment adds a section."""
+    paper: ClassVar[str]
+    """Set it to the paper to whose `reproduce` this experiment adds a section."""
     data_keys: ClassVar[tuple[str, ...]] = ()
     """The keys of `reproduce --data KEY=PATH` that this section reads."""
+    small: ClassVar[Mapping[str, Any] | None] = None
+    """Settings for a run of a second or two, with which the conformance kit tries it."""
+
+    @classmethod
+    def listing(cls) -> tuple[str, str]:
+        return "experiments", cls.name
 
     @classmethod
     def specialise(cls, given: Mapping[str, Any]) -> type[Self]:
@@ -91,6 +103,30 @@ class Experiment(Component):
     @abstractmethod
     def run(self) -> Result:
         """Do the work. The caller adds the settings and versions, and saves the result."""
+
+    def perform(self, out: str | Path | None = None, *, overwrite: bool = False) -> Result:
+        """Run it in full precision, and save the result if `out` names a folder."""
+        with hardware.full_precision():
+            if out is None:
+                return self.stamped(self.run())
+            return self.run_into(Path(out).expanduser(), overwrite=overwrite)
+
+    def run_into(self, folder: Path, *, overwrite: bool) -> Result:
+        """Run it, and save the result in a folder that was found free before the work began."""
+        require_free(folder, overwrite=overwrite)
+        result = self.stamped(self.run())
+        save_or_rescue(result, folder, overwrite=overwrite)
+        return result
+
+    def stamped(self, result: Result) -> Result:
+        """Record on a result the settings and the versions that made it."""
+        result.settings = {"experiment": self.name, **self.settings()}
+        result.versions = registry.versions() | result.versions
+        return result
+
+    def default_folder(self) -> Path:
+        """Name the folder for a command with no `--out`. No two runs share it."""
+        return Path("runs", f"{self.name}-{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(3)}")
 
     def sources(self) -> list[Source]:
         """Return the inputs with their checksums, so that a sweep notices when they change."""
@@ -125,3 +161,29 @@ class Experiment(Component):
     def reproduce(cls, request: Reproduction) -> Result:
         """Return this experiment's section of its paper."""
         raise NotImplementedError
+
+
+def build(name: str, settings: Mapping[str, Any]) -> Experiment:
+    """Return the named experiment with these settings, keyed as flags or as fields."""
+    given = as_fields(settings)
+    return registry.experiment(name).specialise(given).build(given)
+
+
+def sections() -> dict[str, list[type[Experiment]]]:
+    """Return, for each paper, the installed experiments that add a section to its reproduction."""
+    found: dict[str, list[type[Experiment]]] = {}
+    # A section that reads no data of its own builds on the others, so it comes after them.
+    for kind in sorted(registry.experiments().values(), key=lambda x: (not x.data_keys, x.name)):
+        if paper := getattr(kind, "paper", None):
+            found.setdefault(paper, []).append(kind)
+    return {paper: kinds for paper, kinds in found.items() if kinds[0].data_keys}
+
+
+def refuse_code(folder: str, stored: Mapping[str, Any]) -> None:
+    """Raise an error that asks for `--trust` if a folder's stored settings name a Python file."""
+    for name, value in stored.items():
+        if names_code(value):
+            raise InputError(
+                f"{folder} was made with {flag(name)} {value}, so running it again runs that "
+                "file. Read it, then add --trust."
+            )

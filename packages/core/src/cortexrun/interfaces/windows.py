@@ -7,7 +7,8 @@ from abc import abstractmethod
 from typing import Any
 
 from cortexrun.errors import InputError
-from cortexrun.interfaces.dataset import Alteration, Corpus, Dataset, Samples
+from cortexrun.findings import Corpus
+from cortexrun.interfaces.dataset import Alteration, Dataset, Samples
 from cortexrun.lazy import np
 from cortexrun.support.fills import fill_values
 

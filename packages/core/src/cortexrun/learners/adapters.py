@@ -6,18 +6,25 @@ import inspect
 from functools import partial
 from typing import Any
 
+from cortexrun import registry
 from cortexrun.errors import InputError, LearningError
 from cortexrun.lazy import np, torch
 from cortexrun.learners.base import Learner, Problem, Weights
-from cortexrun.support.user_code import load_from_file
+from cortexrun.support.user_code import file_of, load_from_file
 
 _SIZE_PARAMETERS = ("n_components", "n_clusters", "n_units", "units")
 _WEIGHT_ATTRIBUTES = ("components_", "cluster_centers_", "means_")
 _wrapped: dict[tuple[str, int], type[Learner]] = {}
 
 
-def load_learner(algo: str) -> type[Learner]:
-    """Return the learner of `my_file.py:MyLearner`."""
+def find_learner(algo: str) -> type[Learner]:
+    """Return the learner that `--algo` names: an installed one, or `my_file.py:MyLearner`."""
+    if algo in (installed := registry.learners()):
+        return installed[algo]
+    if not file_of(algo):
+        raise InputError(
+            f"--algo {algo}: choose one of {', '.join(installed)}, or my_file.py:Name."
+        )
     thing = load_from_file(algo, "--algo")
     if (algo, id(thing)) not in _wrapped:
         _wrapped[algo, id(thing)] = as_learner(thing, algo, in_file=True)
@@ -48,7 +55,7 @@ def as_learner(thing: Any, name: str, *, in_file: bool = False) -> type[Learner]
 
 
 def _rebuilt(thing: Any, name: str, settings: dict[str, Any]) -> Learner:
-    return (load_learner(name) if thing is None else as_learner(thing, name)).build(settings)
+    return (find_learner(name) if thing is None else as_learner(thing, name)).build(settings)
 
 
 def _plain_fit(kind: type) -> Any:

@@ -61,6 +61,10 @@ class Learner(Component):
 
     units: int = Field(default=200, gt=0, le=MAX_UNITS, description="Units to learn.")
 
+    @classmethod
+    def listing(cls) -> tuple[str, str]:
+        return "learners", cls.name
+
     def fit(self, data: torch.Tensor, generator: torch.Generator) -> torch.Tensor | Weights:
         """Learn filters (units, components) from whitened data (samples, components)."""
         raise NotImplementedError(f"{type(self).__name__} needs a method fit(data, generator).")

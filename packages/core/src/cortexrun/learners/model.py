@@ -9,10 +9,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cortexrun import hardware
+from cortexrun import hardware, registry
 from cortexrun.arrays import as_samples, require_axis_order
 from cortexrun.errors import InputError, LearningError
+from cortexrun.figures import Figure, Mosaic
+from cortexrun.findings import Findings
 from cortexrun.lazy import np, torch
+from cortexrun.learners.adapters import find_learner
 from cortexrun.learners.base import Learner, Problem, Weights
 from cortexrun.learners.stack import learn_across
 from cortexrun.learners.whitening import Whitening
@@ -42,9 +45,23 @@ class Model:
         return f"<Model: {self.algo}, {len(self.weights.filters)} units>"
 
     def _repr_html_(self) -> str:
-        from cortexrun.reports.html import model_html
+        from cortexrun.reports.html import result_html
 
-        return model_html(self)
+        units, features = self.filters.shape
+        state = {True: "It converged.", False: "It had not converged.", None: ""}[self.converged]
+        sizes = (
+            f"{units} units on {self.weights.filters.shape[1]} components of {features} features."
+        )
+        shown = Findings(f"Model: {self.algo}", [f"{sizes} {state}"], settings=self.settings)
+        shown.warnings = list(self.warnings)
+        if len(self.shape) == 2:
+            caption = "Up to 100 units, each at its own scale, row 0 on top. Red is positive."
+            figure = Figure(name="filters", title="Filters", caption=caption, panels=[Mosaic()])
+            shown.arrays, shown.figures = (
+                {"fields": self.filters.reshape(-1, *self.shape)},
+                [figure],
+            )
+        return result_html(shown)
 
     @cached_property
     def filters(self) -> np.ndarray:
@@ -88,7 +105,7 @@ class Model:
         """
         from cortexrun.learners.torch_module import Encoder
 
-        return Encoder(self, self._learner(), stride)
+        return Encoder(self.whitening, self._learner(), self.weights, self.shape, stride)
 
     @hardware.full_precision()
     def resume(
@@ -125,17 +142,15 @@ class Model:
             "own_encoder": weights.encoder is not None,
         }
         arrays = {name: np.asarray(x, order="C") for name, x in arrays.items()}
-        Path(path).write_bytes(save(arrays, {"cortexrun": json.dumps(header)}))
+        Path(path).expanduser().write_bytes(save(arrays, {"cortexrun": json.dumps(header)}))
 
     @classmethod
     def load(cls, path: str | Path, algo: str | None = None) -> Model:
         """Read a saved model. A learner's own file is run only if `algo` names it."""
         from safetensors import SafetensorError, safe_open
 
-        from cortexrun import registry
-
         try:
-            with safe_open(path, "numpy") as file:
+            with safe_open(Path(path).expanduser(), "numpy") as file:
                 header = json.loads((file.metadata() or {})["cortexrun"])
                 arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         except (OSError, SafetensorError, KeyError, ValueError) as error:
@@ -144,7 +159,7 @@ class Model:
         def group(prefix: str) -> dict[str, Any]:
             return {k.removeprefix(prefix): x for k, x in arrays.items() if k.startswith(prefix)}
 
-        kind = registry.learner(algo) if algo else registry.learners().get(header["algo"])
+        kind = find_learner(algo) if algo else registry.learners().get(header["algo"])
         tensors: dict[str, Any] = {k: torch.tensor(x) for k, x in group("weights.").items()}
         weights = Weights(
             **tensors,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
@@ -11,9 +10,7 @@ from torch import Tensor, nn
 from cortexrun.arrays import require_axis_order
 from cortexrun.errors import InputError
 from cortexrun.learners.base import Learner, Weights
-
-if TYPE_CHECKING:
-    from cortexrun.learners.model import Model
+from cortexrun.learners.whitening import Whitening
 
 
 class Encoder(nn.Module):
@@ -28,21 +25,28 @@ class Encoder(nn.Module):
     filters: Tensor
     bases: Tensor | None
 
-    def __init__(self, model: Model, learner: Learner, stride: int | None) -> None:
+    def __init__(
+        self,
+        whitening: Whitening,
+        learner: Learner,
+        weights: Weights,
+        shape: tuple[int, ...],
+        stride: int | None,
+    ) -> None:
         super().__init__()
-        if stride is not None and (stride < 1 or len(model.shape) not in (2, 3)):
+        if stride is not None and (stride < 1 or len(shape) not in (2, 3)):
             raise InputError(
                 f"stride={stride} needs a positive stride, and a model fitted to (samples, rows, "
-                f"columns) or (samples, channels, rows, columns). Its samples were {model.shape}."
+                f"columns) or (samples, channels, rows, columns). Its samples were {shape}."
             )
-        weights, mean = model.weights, torch.tensor(model.whitening.mean)
+        mean = torch.tensor(whitening.mean)
         self.learner, self.own_encoder = learner, weights.encoder
-        self.shape, self.stride = model.shape, stride
+        self.shape, self.stride = shape, stride
         self.state_names = {name: f"state_{name}".replace(".", "_") for name in weights.state}
         # Not every device has float64, so the mean is kept as two float32 parts.
         tensors = {"mean": mean.float(), "mean_remainder": (mean - mean.float()).float()}
         tensors |= {self.state_names[name]: x for name, x in weights.state.items()}
-        optional = {"whitening": model.whitening.matrix, "bases": weights.bases}
+        optional = {"whitening": whitening.matrix, "bases": weights.bases}
         for name, x in {"filters": weights.filters, **optional, **tensors}.items():
             self.register_buffer(name, None if x is None else torch.asarray(x, copy=True))
 

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from cortexrun.findings import Score, Table
 from cortexrun.lazy import pd
 from cortexrun.reports import display
-from cortexrun.results import Score, Table
 
 Verdict = Literal["reproduced", "not reproduced", "no reference"]
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
+from cortexrun.findings import Findings, Score
 from cortexrun.lazy import pd
-from cortexrun.results import Result, Score
 
 _INTERVAL_KEY = "Intervals are 95 % bootstrap intervals over units."
 _FLOOR_KEY = (
@@ -46,7 +46,7 @@ def goal(score: Score) -> str:
     return f"near {text(score.goal)}" if isinstance(score.goal, float) else text(score.goal)
 
 
-def score_key(result: Result) -> str:
+def score_key(result: Findings) -> str:
     """Return the sentences that explain a result's table of scores."""
     starred = any(score.matched_by_control() for score in result.scores)
     floors = any(not math.isnan(score.floor) for score in result.scores)
@@ -77,13 +77,13 @@ def table_grid(table: pd.DataFrame) -> Grid:
     return [str(name) for name in table], [[text(value) for value in row] for row in rows]
 
 
-def simulated(result: Result) -> str:
+def simulated(result: Findings) -> str:
     """Return the words that mark a result made from simulated data, or nothing."""
     names = list(dict.fromkeys(source.name for source in result.data if source.simulated))
     return f"Simulated data: {', '.join(names)}" if names else ""
 
 
-def print_result(result: Result) -> None:
+def print_result(result: Findings) -> None:
     """Print a result's scores, tables, verdict and warnings."""
     from rich import box
     from rich.console import Console

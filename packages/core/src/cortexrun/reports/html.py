@@ -5,18 +5,15 @@ from __future__ import annotations
 import base64
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 
-from cortexrun.figures import Figure, Mosaic
+from cortexrun.figures import Figure
+from cortexrun.findings import Findings
 from cortexrun.reports import display
 from cortexrun.reports.figure_files import as_svg, save_figure
-from cortexrun.results import Result
 from cortexrun.support.progress import track
-
-if TYPE_CHECKING:
-    from cortexrun.learners.model import Model
 
 _NOTEBOOK_FIGURES = 8
 _TEMPLATES = jinja2.Environment(
@@ -26,7 +23,7 @@ _TEMPLATES = jinja2.Environment(
 )
 
 
-def write_report(result: Result, folder: Path) -> None:
+def write_report(result: Findings, folder: Path) -> None:
     """Write report.html and figures/ into a folder."""
     (folder / "figures").mkdir()
     svgs = [
@@ -36,40 +33,18 @@ def write_report(result: Result, folder: Path) -> None:
     (folder / "report.html").write_text(_html(result, svgs, saved=True), encoding="utf-8")
 
 
-def result_html(result: Result) -> str:
+def result_html(result: Findings) -> str:
     """Return the report as a notebook shows it, with its first few figures."""
     figures = result.figures[:_NOTEBOOK_FIGURES]
     svgs = [as_svg(figure, result.arrays, _stamp(result, figure)) for figure in figures]
     return _html(result, svgs, saved=False)
 
 
-def model_html(model: Model) -> str:
-    """Return a model as a notebook shows it, with its filters if the samples are pictures."""
-    units, features = model.filters.shape
-    state = {True: "It converged.", False: "It had not converged.", None: ""}[model.converged]
-    result = Result(
-        title=f"Model: {model.algo}",
-        notes=[
-            f"{units} units on {model.weights.filters.shape[1]} components of {features} "
-            f"features. {state}"
-        ],
-        warnings=list(model.warnings),
-        settings=model.settings,
-    )
-    if len(model.shape) == 2:
-        result.arrays["fields"] = model.filters.reshape(units, *model.shape)
-        caption = "Up to 100 units, each at its own scale, row 0 on top. Red is positive."
-        result.figures = [
-            Figure(name="filters", title="Filters", caption=caption, panels=[Mosaic()])
-        ]
-    return result_html(result)
-
-
-def _stamp(result: Result, figure: Figure) -> str:
+def _stamp(result: Findings, figure: Figure) -> str:
     return "simulated data" * result.shows_simulated(figure)
 
 
-def _html(result: Result, svgs: Sequence[bytes], *, saved: bool) -> str:
+def _html(result: Findings, svgs: Sequence[bytes], *, saved: bool) -> str:
     tables = {
         name: table for name, table in result.tables.items() if table.title and len(table.rows)
     }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from cortexrun.results import Score
+from cortexrun.findings import Score
 
 
 def opening(scores: Sequence[Score]) -> list[str]:

@@ -9,17 +9,13 @@ from pathlib import Path
 from cortexrun.errors import InputError
 from cortexrun.figures import Figure, Plot
 from cortexrun.files import file_corpus
+from cortexrun.findings import Source, Table
 from cortexrun.interfaces.analysis import Analysis, Fields, Measurement
 from cortexrun.lazy import np, pd
 from cortexrun.reports.opening import opening
-from cortexrun.results import Result, Source, Table
+from cortexrun.results import Result
 from cortexrun.support.progress import track
 from cortexrun.tables import Cells, read_cells
-
-CITATION = (
-    "Saxe, Bhand, Mudur, Suresh and Ng (2011). Unsupervised learning models of primary cortical "
-    "receptive fields and receptive field plasticity. NIPS 24."
-)
 
 
 def own_cells(file: str | None, analyses: Sequence[Analysis]) -> Cells | None:
@@ -74,7 +70,7 @@ def gather(
         figures=[_with_control(x, twins.get(x.name)) for part in found for x in part.figures],
         arrays={"fields": fields.values},
         geometry=dict(fields.geometry),
-        citations=[CITATION, *(citation for part in found for citation in part.citations)],
+        citations=[citation for part in found for citation in part.citations],
         warnings=[warning for part in found for warning in part.warnings],
     )
 

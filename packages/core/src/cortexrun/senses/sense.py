@@ -14,25 +14,26 @@ from pydantic import Field, model_validator
 from cortexrun import hardware, registry
 from cortexrun.components import combine
 from cortexrun.errors import InputError
-from cortexrun.interfaces.analysis import Analysis, Fields, Recording
-from cortexrun.interfaces.dataset import Alteration, Corpus, Dataset
+from cortexrun.findings import Corpus, Source
+from cortexrun.interfaces.analysis import Analysis, Recording
+from cortexrun.interfaces.dataset import Alteration, Dataset
 from cortexrun.interfaces.experiment import (
     CellsFile,
     Device,
     Experiment,
     Half,
     Names,
-    Reproduction,
     Seed,
 )
-from cortexrun.lazy import np
+from cortexrun.learners.adapters import find_learner
 from cortexrun.learners.base import Learner
-from cortexrun.learners.model import Model
 from cortexrun.learners.whitening import WhiteningSettings
-from cortexrun.results import Result, Source
+from cortexrun.results import Result
 from cortexrun.senses import scoring
-from cortexrun.senses.batching import Bench
-from cortexrun.senses.training_set import Experience, Prepared, halved
+from cortexrun.senses.batching import run_together
+from cortexrun.senses.pipeline import Pipeline
+from cortexrun.senses.training_set import TrainingSet, halved
+from cortexrun.support.groups import grouped
 from cortexrun.support.user_code import file_of
 
 MAX_SAMPLES = 10_000_000
@@ -59,8 +60,6 @@ class Sense(Experiment):
     recording: ClassVar[type[Recording] | None] = None
     """What `measure` needs to know of fields from elsewhere."""
     presets: ClassVar[Mapping[str, Preset]]
-    small: ClassVar[Mapping[str, Any]] = {}
-    """Settings for a run of a second or two, for tests."""
     selection: ClassVar[tuple[str, ...]] = ()
     """The scores by which a sweep chooses its best model."""
     standardise: ClassVar[bool] = False
@@ -75,14 +74,6 @@ class Sense(Experiment):
     """The default model without each of its ingredients: a label, and the settings that differ."""
     sweep_settings: ClassVar[Mapping[str, Any]] = {}
     """What makes a search's measures cheap, and keeps held-out data out of it."""
-    paper_algo: ClassVar[str | None] = None
-    """The learner behind the figures of Saxe et al., if this is one of that paper's senses."""
-    paper_figures: ClassVar[tuple[str, ...]] = ()
-    """The names of the figures that the paper shows, its main comparison first."""
-    paper_caveat: ClassVar[str] = ""
-    """What is known to set this sense's reproduction apart from the paper."""
-    paper_grid: ClassVar[Mapping[str, Sequence[Any]]] = {}
-    """What `reproduce` searches. It adds to each learner's own grid, and overrides it."""
 
     algo: str = Field(
         default="ica", description="A learner (see `cortex-run list`), or my_file.py:MyLearner."
@@ -105,18 +96,13 @@ class Sense(Experiment):
     seed: Seed = 0
     device: Device = "auto"
 
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        if cls.paper_algo:
-            cls.paper, cls.data_keys = "saxe2011", (cls.name,)
-
     @classmethod
     def specialise(cls, given: Mapping[str, Any]) -> type[Self]:
         name = given.get("preset", "best")
         if not isinstance(name, str) or name not in cls.presets:
             raise InputError(f"--preset {name}: choose one of {', '.join(cls.presets)}.")
         algo = str(given.get("algo", cls.presets[name].settings.get("algo", "ica")))
-        return _specialised(cls, name, algo, registry.learner(algo))  # type: ignore[return-value]
+        return _specialised(cls, name, algo, find_learner(algo))  # type: ignore[return-value]
 
     @model_validator(mode="before")
     @classmethod
@@ -132,7 +118,7 @@ class Sense(Experiment):
             dataset = cls.dataset.build({name: settings[name] for name in cls.dataset.model_fields})
             cap("components", dataset.directions())
             cap("noise_floor", dataset.directions())
-        if registry.learner(str(settings["algo"])).needs_white_data:
+        if find_learner(str(settings["algo"])).needs_white_data:
             cap("units", settings["components"])
         return {name: settings[name] for name in ("components", "noise_floor", "units", *given)}
 
@@ -143,7 +129,7 @@ class Sense(Experiment):
 
     def learner(self) -> Learner:
         """Return the learner, with its settings."""
-        return self.part(registry.learner(self.algo))
+        return self.part(find_learner(self.algo))
 
     def analyses(self) -> list[Analysis]:
         """Return the analyses, with their settings."""
@@ -160,13 +146,27 @@ class Sense(Experiment):
         dataset = self.part(self.dataset)
         return [halved(dataset.corpus(source), self.half) for source in self.data]
 
-    def experience(self, alteration: Alteration | None = None, share: float = 1.0) -> Experience:
+    def training_set(self, alteration: Alteration | None = None, share: float = 1.0) -> TrainingSet:
         """Return the stimuli to learn from, with a share of the samples altered."""
         dataset = self.part(self.dataset)
-        return Experience(dataset, self.corpora(), self.samples, self.seed, alteration, share)
+        return TrainingSet(dataset, self.corpora(), self.samples, self.seed, alteration, share)
+
+    def pipeline(self, training_set: TrainingSet | None = None) -> Pipeline:
+        """Return the steps of this run, on its own stimuli or on those given."""
+        return Pipeline(
+            sense=self.name,
+            training_set=training_set or self.training_set(),
+            whitening=self.whitening(),
+            learner=self.learner(),
+            analyses=self.analyses(),
+            field=self.field,
+            cells=self.cells,
+            seed=self.seed,
+            device=self.device,
+        )
 
     def code(self) -> list[type]:
-        return [type(self), registry.learner(self.algo), *registry.analyses(self.name)]
+        return [type(self), find_learner(self.algo), *registry.analyses(self.name)]
 
     def inputs(self) -> Any:
         return [self.part(self.dataset).key(), self.data, self.half, self.cells, self.algo]
@@ -175,15 +175,21 @@ class Sense(Experiment):
         return [corpus.source for corpus in self.corpora()] + self.other_sources()
 
     def run(self) -> Result:
-        return self.learn_from(self.experience())
+        return self.annotated(self.pipeline().run())
 
-    def learn_from(self, experience: Experience) -> Result:
-        """Run on the given experience in place of the normal one."""
-        scoring.own_cells(self.cells, self.analyses())  # a bad table fails before the long work
-        ((_, outcome),) = Bench(experience).run([self])
-        if isinstance(outcome, Exception):
-            raise outcome
-        return outcome
+    def annotated(self, result: Result) -> Result:
+        """Add to the pipeline's result what only these settings and this sense can say."""
+        result.data += self.other_sources()
+        if self.whitening() != self.part(WhiteningSettings):
+            result.warnings.append(
+                f"{self.algo} needs exactly white data, so no noise floor was used."
+            )
+        self.credit(result)
+        return result
+
+    @classmethod
+    def credit(cls, result: Result) -> None:
+        """Name, in a result of this sense's measures, any study that they come from."""
 
     def batch(self) -> Any:
         return [
@@ -202,27 +208,13 @@ class Sense(Experiment):
 
     @classmethod
     def run_batch(cls, experiments: Sequence[Self]) -> Iterator[tuple[int, Result | Exception]]:
-        return Bench().run(experiments)
-
-    @classmethod
-    def reproduce(cls, request: Reproduction) -> Result:
-        from cortexrun.commands.saxe2011 import reproduce_sense
-
-        return reproduce_sense(cls, request)
-
-    def fields(self, model: Model, prepared: Prepared) -> Fields:
-        """Return a model's fields, ready to be measured."""
-        values = model.filters if self.field == "filter" else model.bases
-        return Fields(
-            values=values.reshape(-1, *model.shape),
-            geometry=prepared.geometry,
-            seed=self.seed,
-            respond=model.transform,
-            mean=model.whitening.mean.reshape(model.shape).astype(np.float32),
-            spread=prepared.spread,
-            device=prepared.problem.data.device.type,
-            cells=scoring.own_cells(self.cells, self.analyses()),
-        )
+        stimuli = cache(lambda index: experiments[index].training_set())  # files are listed once
+        batches = grouped(range(len(experiments)), lambda i: experiments[i].batch())
+        first = {index: batch[0] for batch in batches for index in batch}
+        pipelines = [x.pipeline(stimuli(first[index])) for index, x in enumerate(experiments)]
+        for index, outcome in run_together(pipelines):
+            failed = isinstance(outcome, Exception)
+            yield index, outcome if failed else experiments[index].annotated(outcome)
 
     def other_sources(self) -> list[Source]:
         """Return the inputs that are not stimuli: a table of cells, a learner's file."""

@@ -9,7 +9,9 @@ from typing import Any
 
 from cortexrun.arrays import require_finite
 from cortexrun.errors import InputError
-from cortexrun.interfaces.dataset import Alteration, Corpus, Dataset, Samples
+from cortexrun.findings import Corpus, timed
+from cortexrun.interfaces.analysis import Measurement
+from cortexrun.interfaces.dataset import Alteration, Dataset, Samples
 from cortexrun.lazy import np, torch
 from cortexrun.learners.base import Problem
 from cortexrun.learners.whitening import (
@@ -18,8 +20,7 @@ from cortexrun.learners.whitening import (
     principal_components,
     resolved,
 )
-from cortexrun.results import timed
-from cortexrun.support.cache import Entry, cached, code_checksum
+from cortexrun.support.cache import Entry, cached, code_checksum, digest
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,13 @@ class Prepared:
     counts: dict[str, float]
     warnings: list[str]
     seconds: dict[str, float]
+    controls: dict[str, list[Measurement]] = field(default_factory=dict)
+    """The measures of random weights behind this whitening, as far as any run has taken them."""
 
 
 @dataclass
-class Experience:
-    """What a model is reared on: `count` samples from each corpus, a `share` of them altered.
+class TrainingSet:
+    """What a model learns from: `count` samples from each corpus, a `share` of them altered.
 
     The samples are drawn at most once, however many whitenings are asked for.
     """
@@ -49,6 +52,15 @@ class Experience:
     share: float = 1.0
     _samples: list[Samples] = field(default_factory=list, init=False, repr=False)
     _principals: dict[bool, Principal] = field(default_factory=dict, init=False, repr=False)
+    _latest: dict[str, Prepared] = field(default_factory=dict, init=False, repr=False)
+
+    def key(self) -> list[Any]:
+        """Return JSON data that is equal for training sets whose samples are the same."""
+        return self._key_of(self.corpora)
+
+    def forget(self) -> None:
+        """Free the samples' memory. If they are needed again, the cache on disk has them."""
+        self._samples, self._principals, self._latest = [], {}, {}
 
     def samples(self, device: str = "cpu") -> list[Samples]:
         """Return the samples of each corpus. A front end that can, runs on `device`."""
@@ -69,6 +81,12 @@ class Experience:
 
     def prepare(self, settings: WhiteningSettings, device: torch.device) -> Prepared:
         """Whiten the samples. They and their principal components are cached for any learner."""
+        if (key := digest([settings.key(), str(device)])) not in self._latest:
+            self._latest = {}  # two whitenings need not be in memory at once
+            self._latest = {key: self._whitened(settings, device)}
+        return self._latest[key]
+
+    def _whitened(self, settings: WhiteningSettings, device: torch.device) -> Prepared:
         seconds: dict[str, float] = {}
         with timed(seconds, "sampling"):
             drawn = self.samples(device.type)
@@ -92,12 +110,12 @@ class Experience:
         warnings = [warning for part in drawn for warning in part.warnings]
         return Prepared(problem, dict(drawn[0].geometry), spread, counts, warnings, seconds)
 
-    def _key(self, corpora: Sequence[Corpus], *more: Any) -> list[Any]:
+    def _key_of(self, corpora: Sequence[Corpus]) -> list[Any]:
         components = [self.dataset] + ([self.alteration] if self.alteration else [])
         return [
             [[part.key(), code_checksum(type(part))] for part in components],
             [corpus.source.model_dump() for corpus in corpora],
-            [code_checksum(Experience), self.count, self.seed, self.share, *more],
+            [code_checksum(TrainingSet), self.count, self.seed, self.share],
         ]
 
     def _draw(self, corpus: Corpus, index: int, device: str) -> Samples:
@@ -113,7 +131,8 @@ class Experience:
             counts = {name: float(count) for name, count in drawn.counts.items()}
             return {"values": drawn.values}, [dict(drawn.geometry), counts, drawn.warnings]
 
-        arrays, (geometry, counts, warnings) = cached(self._key([corpus], index, device), compute)
+        key = [self._key_of([corpus]), index, device]
+        arrays, (geometry, counts, warnings) = cached(key, compute)
         return Samples(arrays["values"], geometry, counts, tuple(warnings))
 
     def _principal(self, parts: list[np.ndarray], device: torch.device, exact: bool) -> Principal:
@@ -123,8 +142,7 @@ class Experience:
             return arrays, {"samples": found.samples, "exact": found.exact}
 
         if exact not in self._principals:
-            key = self._key(self.corpora, type(self).__name__, device.type, exact)
-            arrays, info = cached(key, compute)
+            arrays, info = cached([self.key(), "principal", device.type, exact], compute)
             self._principals[exact] = Principal(**(arrays | info))
         return self._principals[exact]
 

@@ -55,7 +55,9 @@ class Plan(Data):
     def read(cls, source: str | Path | Mapping[str, Any]) -> Plan:
         """Read a sweep file, or a mapping of the same form."""
         name = "The sweep" if isinstance(source, Mapping) else str(source)
-        content = b"" if isinstance(source, Mapping) else read_bytes(Path(source), MAX_BYTES)
+        content = (
+            b"" if isinstance(source, Mapping) else read_bytes(Path(source).expanduser(), MAX_BYTES)
+        )
         try:
             if not isinstance(source, Mapping):
                 source = tomllib.loads(content.decode("utf-8-sig"))

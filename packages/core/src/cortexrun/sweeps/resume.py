@@ -1,20 +1,41 @@
-"""The folder of a resumable command, which belongs to one request."""
+"""Commands that keep their work in their folder, and go on from it when they are repeated."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator
+import tempfile
+from abc import abstractmethod
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from cortexrun.errors import InputError
-from cortexrun.interfaces.records import versions
-from cortexrun.results import Result
-from cortexrun.storage import folders
-from cortexrun.sweeps.trials import locked
+from cortexrun.interfaces.experiment import Experiment
+from cortexrun.results import Result, save_into
+from cortexrun.storage.atomic import locked, write_whole
+from cortexrun.storage.format import REQUEST
 
-REQUEST = "request.json"
+
+class Resumable(Experiment):
+    """A command of many models, each stored in its folder as soon as it ends."""
+
+    @abstractmethod
+    def work(self, folder: Path) -> Result:
+        """Do whatever the folder does not hold yet, and sum it all up."""
+
+    def default_folder(self) -> Path:
+        return Path("runs", self.name)
+
+    def run(self) -> Result:
+        with tempfile.TemporaryDirectory() as folder:
+            return self.work(Path(folder))
+
+    def run_into(self, folder: Path, *, overwrite: bool) -> Result:
+        with workplace(folder, self.settings(), overwrite=overwrite):
+            result = self.stamped(self.work(folder))
+            save_into(result, folder)
+        return result
 
 
 @contextmanager
@@ -31,22 +52,8 @@ def workplace(folder: Path, request: dict[str, Any], *, overwrite: bool) -> Iter
                 "Give a new folder, or --overwrite to replace its summary; its models are kept, "
                 "and reused if unchanged."
             )
-        folders.write_whole(record, text)
+        write_whole(record, text)
         yield
-
-
-def write_resumable(command: Any, work: Callable[[dict[str, float]], Result]) -> Result:
-    """Do a command's work in its `folder()`, and save the result there with its settings.
-
-    The command has the settings `out` and `overwrite`. `work` fills in the stages' seconds.
-    """
-    settings = command.model_dump(mode="json", exclude={"out", "overwrite"})
-    seconds: dict[str, float] = {}
-    with workplace(command.folder(), settings, overwrite=command.overwrite):
-        result = work(seconds)
-        result.settings, result.versions, result.seconds = settings, versions(), seconds
-        folders.save_into(result, command.folder())
-    return result
 
 
 def _changes(record: Path, request: dict[str, Any]) -> list[str]:

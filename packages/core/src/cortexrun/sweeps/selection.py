@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from cortexrun.components import as_fields
-from cortexrun.interfaces.records import grouped
 from cortexrun.lazy import np, pd
 from cortexrun.results import Result
 from cortexrun.senses.sense import Sense
+from cortexrun.support.groups import grouped
 from cortexrun.sweeps.plan import Plan
 from cortexrun.sweeps.trials import Trial
 

@@ -11,10 +11,10 @@ from typing import Any
 
 from cortexrun import registry
 from cortexrun.components import flag
-from cortexrun.interfaces.records import versions
+from cortexrun.findings import Table, timed
 from cortexrun.lazy import pd
 from cortexrun.reports import display
-from cortexrun.results import Result, Table, timed
+from cortexrun.results import Result
 from cortexrun.senses.sense import Sense
 from cortexrun.stats import mean_interval
 from cortexrun.sweeps import selection
@@ -61,7 +61,7 @@ def search(
     points = pd.DataFrame([{k: _cell(x.all_settings.get(k)) for k in axes} for x in trials])
     table = pd.DataFrame(rows)
     table = pd.concat([points, table.drop(columns=points.columns, errors="ignore")], axis=1)
-    whole.tables["sweep"], whole.versions = Table(table), versions()
+    whole.tables["sweep"], whole.versions = Table(table), registry.versions()
     whole.metrics = {"models": len(trials), "models_failed": warnings["failed"]}
     whole.notes.append(f"{len(trials):,} models; sweep.csv has a row for each.")
     whole.warnings += [f"{n} models {what}: see sweep.csv." for what, n in warnings.items() if n]

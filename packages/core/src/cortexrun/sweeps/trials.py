@@ -5,21 +5,20 @@ from __future__ import annotations
 import json
 import logging
 import secrets
-import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from cortexrun import hardware
 from cortexrun.errors import InputError, LearningError
-from cortexrun.interfaces.experiment import Experiment
-from cortexrun.interfaces.records import build, grouped, stamped
-from cortexrun.results import Result
+from cortexrun.interfaces.experiment import Experiment, build
+from cortexrun.results import Result, load
 from cortexrun.senses import scoring
 from cortexrun.senses.sense import Sense
-from cortexrun.storage import folders
-from cortexrun.support.cache import UNFINISHED, code_checksum, digest
+from cortexrun.storage.atomic import locked, write_whole
+from cortexrun.support.cache import code_checksum, digest
+from cortexrun.support.groups import grouped
 from cortexrun.support.progress import track
 from cortexrun.sweeps.plan import Plan
 
@@ -44,7 +43,7 @@ class Trial:
     @property
     def result(self) -> Result | None:
         """The result, or None if the trial failed."""
-        return folders.load(self.folder) if self.folder.is_dir() else None
+        return load(self.folder) if self.folder.is_dir() else None
 
     @property
     def error(self) -> str:
@@ -60,11 +59,11 @@ class Trial:
         """Store the result or the failure."""
         if isinstance(outcome, Result):
             if not self.folder.is_dir():  # a worker that outlived a killed sweep may have stored it
-                folders.save(outcome, self.folder, report=False)
+                outcome.save(self.folder, report=False)
             return
         cause = str(outcome) if isinstance(outcome, InputError) else repr(outcome)
         failure = {"cause": cause, "final": isinstance(outcome, LearningError)}
-        folders.write_whole(self.folder.with_suffix(".failed"), json.dumps(failure))
+        write_whole(self.folder.with_suffix(".failed"), json.dumps(failure))
 
     def set_aside_if_damaged(self) -> None:
         """Move a stored result that does not open out of the way, so that it is run again."""
@@ -138,32 +137,12 @@ def run_batch(batch: Sequence[Trial], keep: Keep) -> Iterator[Trial]:
     """Run trials that share their work, and yield each once it is stored."""
     trials = [trial for trial in batch if not trial.finished]
     experiments = [build(trial.experiment, trial.all_settings) for trial in trials]
-    for index, outcome in _outcomes(experiments):
-        if isinstance(outcome, Result):
-            outcome = stamped(experiments[index], outcome if keep == "runs" else _light(outcome))
-        trials[index].record(outcome)
-        yield trials[index]
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Hold a folder of resumable work for this process alone, and clear what a kill left in it."""
-    from filelock import FileLock, Timeout
-
-    lock = FileLock(folder / ".lock")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"Another command is working in {folder}. Wait for it to end.") from None
-    except OSError as error:
-        raise InputError(f"Cannot write {folder}: {error}. Change --out.") from error
-    try:
-        for leftover in folder.glob(UNFINISHED + "*"):
-            shutil.rmtree(leftover, ignore_errors=True)
-        yield
-    finally:
-        lock.release()
+    with hardware.full_precision():
+        for index, outcome in _outcomes(experiments):
+            if isinstance(outcome, Result):
+                outcome = experiments[index].stamped(outcome if keep == "runs" else _light(outcome))
+            trials[index].record(outcome)
+            yield trials[index]
 
 
 def _outcomes(experiments: Sequence[Experiment]) -> Iterator[tuple[int, Result | Exception]]:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import multiprocessing
 import os
 import shutil
 import signal
+import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,13 +17,16 @@ from typing import Any, Literal
 
 from cortexrun import hardware
 from cortexrun.errors import InputError
-from cortexrun.interfaces.records import grouped
+from cortexrun.support.groups import grouped
 from cortexrun.support.interrupts import on_interrupt
 from cortexrun.support.progress import track
 from cortexrun.sweeps.trials import Keep, Trial, run_batch
 
 _LOCAL_MINUTES = 14 * 24 * 60
 _SLURM_WORKERS = 16
+
+Jobs = list[Any]
+"""What an executor returns for each share of the work."""
 
 
 @dataclass(frozen=True)
@@ -36,22 +42,9 @@ class Workers:
     slurm: Mapping[str, str] = field(default_factory=dict)
 
     def __call__(self, batches: Sequence[Sequence[Trial]], keep: Keep) -> None:
-        local = self.where == "local"
-        gpus, cores = _visible_gpus() if local else [], os.cpu_count() or 1
-        count = self.count or ((len(gpus) or cores) if local else _SLURM_WORKERS)
-        shares = _shares(batches, count)
-        jobs: list[Any] = []
+        start = self._on_this_machine if self.where == "local" else self._on_slurm
         try:
-            executor = self._executor()
-            with ExitStack() as stack:
-                tether = stack.enter_context(_tether(self.logs)) if local else None
-                stack.enter_context(on_interrupt(lambda: [x.cancel(check=False) for x in jobs]))
-                with _deaf_to_ctrl_c(), executor.batch():
-                    for i, share in enumerate(shares):
-                        threads = str(max(1, cores // len(shares)))
-                        limits = {"OMP_NUM_THREADS": threads} if local else {}
-                        limits |= {"CUDA_VISIBLE_DEVICES": gpus[i % len(gpus)]} if gpus else {}
-                        jobs.append(executor.submit(_work, share, keep, Path.cwd(), limits, tether))
+            with start(batches, keep) as jobs:
                 failures = [job.exception() for job in track(jobs, "Waiting for workers")]
         except (RuntimeError, OSError) as error:
             raise InputError(f"--spread {self.where}: {error}") from error
@@ -61,19 +54,72 @@ class Workers:
                 "The finished models are kept: run the same command to resume."
             )
 
-    def _executor(self) -> Any:
+    @contextmanager
+    def _on_this_machine(self, batches: Sequence[Sequence[Trial]], keep: Keep) -> Iterator[Jobs]:
+        from filelock import FileLock
+
+        gpus, cores = _visible_gpus(), _allowed_cores()
+        shares = _shares(batches, self.count or len(gpus) or cores)
+        limits = [{"OMP_NUM_THREADS": str(max(1, cores // len(shares)))} for _ in shares]
+        for i, own in enumerate(limits if gpus else ()):
+            own["CUDA_VISIBLE_DEVICES"] = gpus[i % len(gpus)]
+            own["CORTEXRUN_GPU_SHARE"] = str(len(shares[i % len(gpus) :: len(gpus)]))
+        self.logs.mkdir(parents=True, exist_ok=True)
+        # The release of this lock, however this process ends, ends the workers.
+        tether = self.logs.resolve() / f".tether-{os.getpid()}"
+        with FileLock(tether), self._local_executor(len(shares)) as executor:
+            with _deaf_to_ctrl_c():
+                jobs = [
+                    executor.submit(_work, share, keep, Path.cwd(), own, tether)
+                    for share, own in zip(shares, limits, strict=True)
+                ]
+            yield jobs
+
+    @contextmanager
+    def _local_executor(self, count: int) -> Iterator[Any]:
+        if not hasattr(signal, "SIGUSR2"):  # Windows, where submitit's workers cannot start
+            pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"))
+            yield pool
+            pool.shutdown()
+            return
         import submitit
 
-        if self.where == "local":
-            local = submitit.LocalExecutor(self.logs)
-            local.update_parameters(timeout_min=_LOCAL_MINUTES)
-            return local
+        # submitit would take a % in the name of the user's folder for a placeholder.
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            executor = submitit.LocalExecutor(folder)
+            executor.update_parameters(timeout_min=_LOCAL_MINUTES)
+            yield executor
+            for log in Path(folder).glob("*_log.*"):
+                shutil.copy(log, self.logs)
+
+    @contextmanager
+    def _on_slurm(self, batches: Sequence[Sequence[Trial]], keep: Keep) -> Iterator[Jobs]:
+        import submitit
+
         if not shutil.which("sbatch"):
             raise InputError("--spread slurm: there is no sbatch here. Use --spread local.")
-        slurm = submitit.SlurmExecutor(self.logs)
+        if "%" in str(self.logs.resolve()):
+            raise InputError(
+                f"--spread slurm: Slurm takes the % in {self.logs.resolve().parent} for a "
+                "placeholder. Give an --out without one."
+            )
+        executor, jobs = submitit.SlurmExecutor(self.logs), list[Any]()
         # Later sbatch lines win, so the user's options override these.
-        slurm.update_parameters(job_name="cortex-run", time=240, additional_parameters=self.slurm)
-        return slurm
+        executor.update_parameters(
+            job_name="cortex-run", time=240, additional_parameters=self.slurm
+        )
+        with on_interrupt(lambda: [job.cancel(check=False) for job in jobs]):
+            with executor.batch():
+                for share in _shares(batches, self.count or _SLURM_WORKERS):
+                    jobs.append(executor.submit(_work, share, keep, Path.cwd(), {}, None))
+            yield jobs
+
+
+def _allowed_cores() -> int:
+    """Count the cores that this job may use, which on a cluster are few of the node's."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def _visible_gpus() -> list[str]:
@@ -100,22 +146,14 @@ def _split(batch: Sequence[Trial], parts: int) -> list[list[Trial]]:
 
 
 @contextmanager
-def _tether(logs: Path) -> Iterator[Path]:
-    """Hold a lock whose release, however this process ends, ends the local workers."""
-    from filelock import FileLock
-
-    with FileLock(path := logs.resolve() / f".tether-{os.getpid()}"):
-        yield path
-
-
-@contextmanager
 def _deaf_to_ctrl_c() -> Iterator[None]:
-    """Start processes that do not hear Ctrl-C, at which submitit's would print a traceback."""
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    try:
+    """Start processes that ignore Ctrl-C, at which they would print a traceback."""
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(
+                signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN)
+            )
         yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _end_with(tether: Path) -> None:

@@ -7,6 +7,6 @@ def test_conformance(component):
 For its fixtures, put `pytest_plugins = ["cortexrun.testing.fixtures"]` in your top conftest.py.
 """
 
-from cortexrun.testing.conformance import check, components
+from cortexrun.testing.conformance import NotRunWarning, check, components
 
-__all__ = ["check", "components"]
+__all__ = ["NotRunWarning", "check", "components"]

@@ -11,11 +11,24 @@ import numpy as np
 import torch
 
 import cortexrun
-from cortexrun import Alteration, Analysis, Component, Dataset, Learner, Sense, Stimulus, registry
-from cortexrun.interfaces.records import build
-from cortexrun.learners.model import fit_model
+from cortexrun import (
+    Alteration,
+    Analysis,
+    Component,
+    Dataset,
+    Experiment,
+    Learner,
+    Sense,
+    Stimulus,
+    registry,
+)
+from cortexrun.interfaces.experiment import build
 from cortexrun.learners.rules.controls import Random
 from cortexrun.senses.sense import senses
+
+
+class NotRunWarning(UserWarning):
+    """The kit checked an experiment's name and help, but had no settings at which to run it."""
 
 
 def components(package: str = "") -> list[type[Component]]:
@@ -28,8 +41,12 @@ def components(package: str = "") -> list[type[Component]]:
     return found
 
 
-def check(component: type[Component]) -> None:
-    """Raise AssertionError, saying why, if a component breaks the contract of its kind."""
+def check(component: type[Component], **settings: Any) -> None:
+    """Raise AssertionError, saying why, if a component breaks the contract of its kind.
+
+    An experiment that is not a sense is run at its `small` settings and at those given here, such
+    as a file to read. If it has neither, a `NotRunWarning` says so.
+    """
     assert getattr(component, "name", ""), "it needs a name"
     assert component.__doc__, "it needs a docstring, whose first line `list` shows"
     undescribed = [name for name, info in component.model_fields.items() if not info.description]
@@ -43,6 +60,8 @@ def check(component: type[Component]) -> None:
         _check_analysis(component)
     elif issubclass(component, Sense):
         _check_sense(component)
+    elif issubclass(component, Experiment):
+        _check_experiment(component, settings)
     assert _global_random_state() == before, "it draws from a global random generator"
 
 
@@ -76,7 +95,7 @@ def _check_learner(kind: type[Learner]) -> None:
 
 
 def _small_run(sense: type[Sense]) -> Sense:
-    run = build(sense.name, {"device": "cpu", **sense.small})
+    run = build(sense.name, {"device": "cpu", **(sense.small or {})})
     assert isinstance(run, Sense)
     return run
 
@@ -121,8 +140,8 @@ def _check_dataset(kind: type[Dataset]) -> None:
 def _check_analysis(kind: type[Analysis]) -> None:
     assert kind.sense in senses(), f"its sense, {kind.sense}, is not installed"
     run = _small_run(senses()[kind.sense])
-    prepared = run.experience().prepare(run.whitening(), torch.device("cpu"))
-    fields = run.fields(fit_model(Random(units=12), prepared.problem, 0), prepared)
+    pipeline = replace(run.pipeline(), learner=Random(units=12))
+    fields = pipeline.fields(pipeline.fit(pipeline.prepare()))
     fields.values[0] = 0
     original, analysis = fields.values.copy(), run.part(kind)
     found = analysis.measure(fields)
@@ -138,11 +157,30 @@ def _check_sense(sense: type[Sense]) -> None:
     for name in sense.presets:
         for algo in registry.learners():
             build(sense.name, {"preset": name, "algo": algo})
-    with tempfile.TemporaryDirectory() as folder:
-        result = cortexrun.run(sense.name, out=folder, **_small_run(sense).settings())
-        loaded = cortexrun.load(folder)
+    result = _check_run(sense.name, _small_run(sense).settings())
     named = {*sense.selection, *filter(None, [sense.sanity])}
     assert named <= {score.name for score in result.scores}, "it selects by a score that it lacks"
+
+
+def _check_experiment(kind: type[Experiment], settings: dict[str, Any]) -> None:
+    if kind.small is None and not settings:
+        message = f"{kind.name} was not run. Give it `small` settings, or give some to `check`."
+        warnings.warn(message, NotRunWarning, stacklevel=3)
+        return
+    _check_run(kind.name, {**(kind.small or {}), **settings})
+
+
+def _check_run(name: str, settings: dict[str, Any]) -> cortexrun.Result:
+    with tempfile.TemporaryDirectory() as folder:
+        result = cortexrun.run(name, out=folder, **settings)
+        loaded = cortexrun.load(folder)
     assert loaded.metrics == result.metrics, "its metrics changed on saving"
-    again = cortexrun.run(**loaded.settings)
-    assert np.array_equal(again.fields, loaded.fields), "its stored settings gave other fields"
+    if "grid" in loaded.settings:  # a sweep stores its plan in place of its flags
+        again = cortexrun.run(name, **settings)
+    else:
+        again = cortexrun.run(**loaded.settings)
+    assert again.metrics == loaded.metrics, "its stored settings gave other metrics"
+    for key, array in loaded.arrays.items():
+        same = np.array_equal(again.arrays[key], array, equal_nan=array.dtype.kind == "f")
+        assert same, f"its stored settings gave other {key}"
+    return result

@@ -23,7 +23,7 @@ def reproduce(request: Reproduction) -> Result:
     for study in STUDIES:
         sense = BUILT_IN[study.rearing].sense
         if sense not in senses():
-            result.warnings.append(f"{study.title} was left out: install cortexrun-{sense}.")
+            result.warnings.append(f"{study.title} was left out: {sense} is not installed.")
             continue
         found, failures = _run(study, request, result)
         claims += [*claims_of(study, found), *failures]
@@ -47,7 +47,7 @@ def reproduce(request: Reproduction) -> Result:
         "Sanity is the sense's own score of whether the altered fields are more than noise: the "
         "percentage that is Gabor-like, their localisation, or the share that keeps to one digit.",
     )
-    result.data, result.warnings = [*dict.fromkeys(result.data)], [*dict.fromkeys(result.warnings)]
+    result.warnings = list(dict.fromkeys(result.warnings))
     return result
 
 
@@ -76,8 +76,7 @@ def _run(
         sanity = mean_interval([run.metrics.get(score, math.nan) for run in runs])[0]
         found[algo, value] = Finding(units, Effect.of(units, readout), first, sanity)
         result.warnings += [f"{study.rearing}: {x}" for run in runs for x in run.warnings]
-        result.data, result.device = result.data + first.data, first.device
-        result.citations += first.citations
+        result.draw_on(first)
     if not found:
         raise InputError(f"{study.title} could not be run. {failures[0].why}")
     return found, failures

@@ -3,23 +3,27 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from cortexrun.interfaces.records import build
+from cortexrun.interfaces.experiment import build
 from cortexrun.learners.model import fit_model
-from cortexrun_plasticity.experiences import aligned
-from cortexrun_plasticity.nursery import Nursery
+from cortexrun_plasticity.pairs import pipelines_of, prepare_both
+from cortexrun_plasticity.training_sets import aligned
+
+
+def prepared(experiment):
+    return prepare_both(experiment, *pipelines_of([experiment])[0])
 
 
 def test_mixtures_of_the_same_corpora_each_get_their_own_whitening(stripes):
     for recorded in ("30", "120"):
         settings = {"data": ["30", "120"], "altered_data": [recorded], "share": 0.4}
-        _, altered, _ = Nursery().prepare(build("plasticity", {"rearing": stripes, **settings}))
+        _, altered, _ = prepared(build("plasticity", {"rearing": stripes, **settings}))
         np.testing.assert_allclose(np.cov(altered.problem.data.T, bias=True), np.eye(8), atol=1e-2)
 
 
 def test_a_wiring_cost_acts_on_the_same_receptors_behind_a_turned_whitening(stripes):
     settings = {"algo": "matching-pursuit", "wiring_cost": 0.5, "steps": 5, "precision": "float32"}
     job = build("plasticity", {"rearing": stripes, "active": 2, "noise_floor": 4, **settings})
-    learner, (normal, altered, _) = job.sense().learner(), Nursery().prepare(job)
+    learner, (normal, altered, _) = job.sense().learner(), prepared(job)
     young = fit_model(learner, normal.problem, 0).weights
     turned = aligned(altered, normal).problem
     turn = torch.from_numpy(turned.whitening.matrix @ altered.problem.whitening.inverse.T)

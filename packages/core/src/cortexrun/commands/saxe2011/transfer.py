@@ -10,17 +10,18 @@ from typing import Any
 
 from pydantic import Field
 
-from cortexrun import registry
+from cortexrun.commands.saxe2011.senses import PAPER, SAXE_CITATION, SaxeSense
 from cortexrun.errors import InputError
 from cortexrun.figures import Figure, Heatmap
-from cortexrun.interfaces.experiment import Experiment, Names, Reproduction, Trust
-from cortexrun.interfaces.records import completed, refuse_code
+from cortexrun.findings import Table, borrow_figures
+from cortexrun.interfaces.experiment import Experiment, Names, Reproduction, Trust, refuse_code
 from cortexrun.lazy import pd
+from cortexrun.learners.adapters import find_learner
 from cortexrun.learners.whitening import WhiteningSettings
-from cortexrun.results import Result, Table, borrow_figures
+from cortexrun.results import Result, load
 from cortexrun.senses import sense as senses
 from cortexrun.stats import mean_interval
-from cortexrun.storage import folders
+from cortexrun.storage.added_settings import completed
 from cortexrun.sweeps.plan import Plan
 from cortexrun.sweeps.selection import FRESH_SEED_GAP, Rule, on_other_half
 from cortexrun.sweeps.trials import run_plan
@@ -33,7 +34,7 @@ class Transfer(Experiment):
     """Apply each sense's best settings, from its sweep, to every other sense."""
 
     name = "transfer"
-    paper = "saxe2011"
+    paper = PAPER
     positional = ("sweeps",)
 
     sweeps: Names = Field(min_length=2, description="Finished sweep folders, one for each sense.")
@@ -46,7 +47,11 @@ class Transfer(Experiment):
 
     @classmethod
     def reproduce(cls, request: Reproduction) -> Result:
-        swept = [request.work.with_name(x.name) for x in senses.senses().values() if x.paper]
+        swept = [
+            request.work.with_name(x.name)
+            for x in senses.senses().values()
+            if issubclass(x, SaxeSense)
+        ]
         if len(swept) < 2:
             return Result("Cross-modality", notes=["Cross-modality needs two senses installed."])
         seeds = request.seeds or (1 if request.quick else 3)
@@ -55,6 +60,7 @@ class Transfer(Experiment):
     def _matrix(self, work: Path) -> Result:
         rules, winners = self._read()
         whole, rows = Result("Cross-modality: one sense's settings on another"), []
+        whole.citations.append(SAXE_CITATION)
         for target, rule in rules.items():
             for source in rules:
                 shared = [algo for algo in winners[target] if algo in winners[source]]
@@ -70,12 +76,11 @@ class Transfer(Experiment):
                     rows.append([algo, source, target, seed, *scores, trial.error])
                     if result is None:
                         continue
-                    whole.data += [x for x in result.data if x not in whole.data]
-                    whole.citations += result.citations
-                    whole.device = result.device
-                    if algo == rule.sense.paper_algo and source != target and seed == seeds[0]:
+                    whole.draw_on(result)
+                    shown = rule.sense.published if issubclass(rule.sense, SaxeSense) else None
+                    if shown and algo == shown.algo and source != target and seed == seeds[0]:
                         label = f"{target} with the {algo} settings of {source}"
-                        borrow_figures(whole, result, label, rule.sense.paper_figures[:1])
+                        borrow_figures(whole, result, label, shown.figures[:1])
         columns = ["algo", "settings_from", "sense", "seed", "score", "sanity", "error"]
         table = pd.DataFrame(rows, columns=columns)
         whole.tables = {"matrix": _summary(table, self.seeds), "transfer": Table(table)}
@@ -87,7 +92,7 @@ class Transfer(Experiment):
     def _read(self) -> tuple[dict[str, Rule], dict[str, Winners]]:
         rules, winners = {}, {}
         for folder in self.sweeps:
-            swept = folders.load(Path(folder))
+            swept = load(folder)
             if "winning-settings" not in swept.tables:
                 raise InputError(f"{folder} is not the sweep of a sense. Give sweep folders.")
             sense = senses.sense(swept.settings["experiment"])
@@ -97,22 +102,22 @@ class Transfer(Experiment):
             rows = swept.tables["winning-settings"].rows
             rules[sense.name] = Rule(sense, weights)
             winners[sense.name] = {
-                algo: self._settings(folder, sense.name, json.loads(text))
+                algo: self._settings(folder, json.loads(text))
                 for algo, text in zip(rows["algo"], rows["settings"], strict=True)
             }
         return rules, winners
 
-    def _settings(self, folder: str, sense: str, stored: dict[str, Any]) -> dict[str, Any]:
+    def _settings(self, folder: str, stored: dict[str, Any]) -> dict[str, Any]:
         if not self.trust:
             refuse_code(folder, stored)
-        settings = completed(sense, stored)
+        settings = completed(stored)
         del settings["seed"]  # the grid sets it
         return settings
 
 
 def _moved(source: dict[str, Any], target: dict[str, Any]) -> dict[str, Any]:
     """Return the target's settings with the source's whitening and learner."""
-    names = [*WhiteningSettings.model_fields, *registry.learner(source["algo"]).model_fields]
+    names = [*WhiteningSettings.model_fields, *find_learner(source["algo"]).model_fields]
     return on_other_half(target) | {name: source[name] for name in names}
 
 

@@ -1,23 +1,32 @@
-"""Experiences that core has no need of: mixtures, and input behind another input's whitening."""
+"""Training sets for rearing: mixtures, and input behind another input's whitening."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from cortexrun import Corpus, InputError, Samples
+from cortexrun import InputError, Samples
 from cortexrun.lazy import np, torch
-from cortexrun.toolkit import Experience, Prepared, Whitening, WhiteningSettings, mixed
+from cortexrun.toolkit import Prepared, TrainingSet, Whitening, WhiteningSettings, mixed
 
 
 @dataclass(kw_only=True)
-class _Mixture(Experience):
-    """Its inherited fields only name it, in the cache and in the list of a run's data."""
+class _OfTwo(TrainingSet):
+    """A training set made from two others. Its inherited fields only list its corpora."""
 
-    normal: Experience
-    altered: Experience
+    normal: TrainingSet
+    altered: TrainingSet
 
+    def key(self) -> list[Any]:
+        return [type(self).__name__, self.normal.key(), self.altered.key(), self.share]
+
+    def forget(self) -> None:
+        super().forget()
+        self.normal.forget()
+        self.altered.forget()
+
+
+class _Mixture(_OfTwo):
     def samples(self, device: str = "cpu") -> list[Samples]:
         normal, altered = (_pooled(x.samples(device)) for x in (self.normal, self.altered))
         if (normal.values.shape[1:], normal.geometry) != (
@@ -35,14 +44,9 @@ class _Mixture(Experience):
             )
         return [mixed(normal, altered, self.share, self.seed)]
 
-    def _key(self, corpora: Sequence[Corpus], *more: Any) -> list[Any]:
-        """The same corpora make another mixture if they are dealt to the two sides otherwise."""
-        sides = [side._key(side.corpora) for side in (self.normal, self.altered)]
-        return super()._key(corpora, sides, *more)
 
-
-def mixture(normal: Experience, altered: Experience, share: float) -> Experience:
-    """Return the normal experience with a share of its samples taken from the altered one."""
+def mixture(normal: TrainingSet, altered: TrainingSet, share: float) -> TrainingSet:
+    """Return the normal training set with a share of its samples taken from the altered one."""
     if share == 1:
         return altered
     corpora = [*normal.corpora, *(x for x in altered.corpora if x not in normal.corpora)]
@@ -57,11 +61,7 @@ def _pooled(parts: list[Samples]) -> Samples:
     return Samples(np.concatenate([x.values for x in parts]), parts[0].geometry, {}, warnings)
 
 
-@dataclass(kw_only=True)
-class _Unadapted(Experience):
-    normal: Experience
-    altered: Experience
-
+class _Unadapted(_OfTwo):
     def samples(self, device: str = "cpu") -> list[Samples]:
         return self.altered.samples(device)
 
@@ -75,11 +75,12 @@ class _Unadapted(Experience):
             problem=replace(normal.problem, data=data),
             counts=normal.counts | {"samples": len(data)},
             warnings=[warning for part in drawn for warning in part.warnings],
+            controls={},
         )
 
 
-def unadapted(normal: Experience, altered: Experience) -> Experience:
-    """Return the altered experience, seen through the whitening that the normal one gave."""
+def unadapted(normal: TrainingSet, altered: TrainingSet) -> TrainingSet:
+    """Return the altered training set, seen through the whitening that the normal one gave."""
     return _Unadapted(
         altered.dataset, altered.corpora, altered.count, altered.seed,
         normal=normal, altered=altered,
@@ -89,10 +90,15 @@ def unadapted(normal: Experience, altered: Experience) -> Experience:
 def require_shape(normal: Prepared, shape: tuple[int, ...]) -> None:
     """Refuse altered samples whose shape is not that of the normal ones."""
     if shape != normal.problem.shape:
-        raise InputError(
-            f"--altered-data gives samples of shape {shape}, and --data of shape "
-            f"{normal.problem.shape}. Record both in the same way."
-        )
+        raise unlike_shapes(normal.problem.shape, shape)
+
+
+def unlike_shapes(normal: tuple[int, ...], altered: tuple[int, ...]) -> InputError:
+    """Return the error for normal and altered samples of different shapes."""
+    return InputError(
+        f"--altered-data gives samples of shape {altered}, and --data of shape {normal}. Record "
+        "both in the same way."
+    )
 
 
 def aligned(altered: Prepared, normal: Prepared) -> Prepared:
@@ -115,4 +121,5 @@ def aligned(altered: Prepared, normal: Prepared) -> Prepared:
     rotation = left @ right
     data = altered.problem.data @ torch.from_numpy(rotation.T).to(altered.problem.data)
     whitening = Whitening(own.mean, rotation @ own.matrix, rotation @ own.inverse)
-    return replace(altered, problem=replace(altered.problem, data=data, whitening=whitening))
+    problem = replace(altered.problem, data=data, whitening=whitening)
+    return replace(altered, problem=problem, controls={})

@@ -3,27 +3,34 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from cortexrun import registry
 from cortexrun.errors import InputError
+from cortexrun.findings import Table, borrow_figures
 from cortexrun.interfaces.analysis import Fields
-from cortexrun.interfaces.experiment import Reproduction
-from cortexrun.interfaces.records import build
+from cortexrun.interfaces.experiment import Reproduction, build
 from cortexrun.lazy import np, pd
+from cortexrun.learners.adapters import find_learner
 from cortexrun.learners.rules.controls import Random
 from cortexrun.reports import display
 from cortexrun.reports.claims import claims_table, judge
-from cortexrun.results import Result, Table, borrow_figures
+from cortexrun.results import Result, save_into
 from cortexrun.senses import scoring
 from cortexrun.senses.sense import Sense
-from cortexrun.storage import folders
 from cortexrun.sweeps.plan import Plan, Selection
 from cortexrun.sweeps.summary import search
 from cortexrun.sweeps.trials import run_plan
 
+SAXE_CITATION = (
+    "Saxe, Bhand, Mudur, Suresh and Ng (2011). Unsupervised learning models of primary cortical "
+    "receptive fields and receptive field plasticity. NIPS 24."
+)
+PAPER = "saxe2011"
 LEARNERS = ("ica", "kmeans", "sparse-coding", "sparse-autoencoder", "sparse-rbm")
 SUBSTITUTES = (
     "The stimuli are substitutes for the paper's own, which are lost or not public, and the paper "
@@ -31,29 +38,68 @@ SUBSTITUTES = (
 )
 
 
-def reproduce_sense(sense: type[Sense], request: Reproduction) -> Result:
+@dataclass(frozen=True)
+class Published:
+    """What the paper shows of one sense.
+
+    `algo` is the learner behind its figures, and `figures` names ours that match them, the main
+    comparison first. `grid` is searched on top of each learner's own. `caveat` says what is known
+    to set the reproduction apart.
+    """
+
+    algo: str
+    grid: Mapping[str, Sequence[Any]]
+    figures: tuple[str, ...] = ()
+    caveat: str = ""
+
+
+class SaxeSense(Sense):
+    """A sense that Saxe et al. studied, and that adds its section to their reproduction."""
+
+    paper = PAPER
+    published: ClassVar[Published]
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.data_keys = (cls.name,)
+
+    @classmethod
+    def credit(cls, result: Result) -> None:
+        result.citations.insert(0, SAXE_CITATION)
+        if any(math.isfinite(score.paper) for score in result.scores):
+            result.notes.append(
+                f"The paper's scores are those of Saxe et al. (2011), for their "
+                f"{cls.published.algo} on other stimuli."
+            )
+
+    @classmethod
+    def reproduce(cls, request: Reproduction) -> Result:
+        return _section(cls, request)
+
+
+def _section(sense: type[SaxeSense], request: Reproduction) -> Result:
     """Search the published pipeline on half of the stimuli, and report on the other half."""
     found = search(_plan(sense, request), request.work)
     result = found.result
-    if sense.paper_algo not in found.fresh:
+    if sense.published.algo not in found.fresh:
         causes = [*filter(None, result.tables["sweep"].rows["error"]), *result.warnings]
-        raise InputError(f"{sense.name}: {sense.paper_algo} could not be fitted. {causes[0]}")
-    folders.save_into(result, request.work, report=False)  # for the cross-modality section
+        raise InputError(f"{sense.name}: {sense.published.algo} could not be fitted. {causes[0]}")
+    save_into(result, request.work, report=False)  # for the cross-modality section
 
-    runs = found.fresh[sense.paper_algo]
+    runs = found.fresh[sense.published.algo]
     controls = _controls(runs, request.work / "controls")
-    pooled = {sense.paper_algo: _pooled(runs, controls)}
+    pooled = {sense.published.algo: _pooled(runs, controls)}
     pooled |= {algo: _pooled(own) for algo, own in found.fresh.items() if algo not in pooled}
     claims = claims_table(
-        map(judge, pooled[sense.paper_algo].scores),
-        f"The paper's comparisons, for {sense.paper_algo}",
+        map(judge, pooled[sense.published.algo].scores),
+        f"The paper's comparisons, for {sense.published.algo}",
         f"The units of the fresh runs ({len(runs)}) are pooled, as the paper averages over "
         "retrainings; Low and High bound the 95 % interval over units. The paper chose and scored "
-        f"its model on the same data, which flatters its numbers. {sense.paper_caveat}",
+        f"its model on the same data, which flatters its numbers. {sense.published.caveat}",
     )
     result.tables = {"claims": claims, "learners": _learners(pooled)} | result.tables
     for algo, population in pooled.items():
-        borrow_figures(result, population, algo, sense.paper_figures)
+        borrow_figures(result, population, algo, sense.published.figures)
     labels = dict.fromkeys(source.label for source in result.data)
     result.title, result.notes = f"{sense.name}, on {', '.join(labels)}", [SUBSTITUTES]
     if request.quick:
@@ -61,7 +107,7 @@ def reproduce_sense(sense: type[Sense], request: Reproduction) -> Result:
     return result
 
 
-def _plan(sense: type[Sense], request: Reproduction) -> Plan:
+def _plan(sense: type[SaxeSense], request: Reproduction) -> Plan:
     settings: dict[str, Any] = {"preset": "paper", "device": request.device, **sense.sweep_settings}
     if sense.name in request.data:
         settings["data"] = list(request.data[sense.name])
@@ -77,10 +123,10 @@ def _plan(sense: type[Sense], request: Reproduction) -> Plan:
     )
 
 
-def _points(sense: type[Sense], *, quick: bool) -> Iterator[dict[str, Any]]:
+def _points(sense: type[SaxeSense], *, quick: bool) -> Iterator[dict[str, Any]]:
     for algo in LEARNERS:
-        learner = registry.learner(algo)
-        grid = {**learner.grid, **sense.paper_grid}  # the plan drops what a learner lacks
+        learner = find_learner(algo)
+        grid = {**learner.grid, **sense.published.grid}  # the plan drops what a learner lacks
         if quick:  # the two ends of the sizes, and the learner's defaults
             grid = {k: [x[0], x[-1]] for k, x in grid.items() if k in ("units", "components")}
         for values in itertools.product(*grid.values()):

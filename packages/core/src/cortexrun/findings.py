@@ -1,0 +1,168 @@
+"""Findings: the plain data from which the terminal table, the report and the folder are made."""
+
+from __future__ import annotations
+
+import math
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from cortexrun.figures import Data, Figure, Mosaic, Number
+from cortexrun.lazy import np, pd
+
+
+class Source(Data):
+    """An input: its name as the user gave it, and a checksum of its content."""
+
+    name: str
+    checksum: str
+    simulated: bool = False
+    citation: str = ""
+
+    @property
+    def label(self) -> str:
+        """The name to show, which says so if the data is simulated."""
+        silent = self.simulated and "simulated" not in self.name
+        return f"{self.name} (simulated)" if silent else self.name
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """One `--data`. Its source's checksum must change whenever its content does."""
+
+    source: Source
+    files: tuple[Path, ...] = ()
+
+
+class Score(Data):
+    """A figure of merit, with what a reader needs to judge it.
+
+    `low` and `high` bound its 95 % interval. `goal` says what is better: lower, higher, or nearer
+    to a number (the cells' own value). `floor` and `floor95` are the mean and the 95th percentile
+    of what a perfect model would score, given the numbers of cells and of units.
+    """
+
+    name: str
+    label: str
+    value: Number
+    low: Number = math.nan
+    high: Number = math.nan
+    unit: str = ""
+    goal: Literal["lower", "higher"] | float | None = "lower"
+    floor: Number = math.nan
+    floor95: Number = math.nan
+    paper: Number = math.nan
+    control: Number = math.nan
+
+    def error(self, value: float) -> float:
+        """Return how bad a value of this score is: less is better."""
+        if isinstance(self.goal, float):
+            return abs(value - self.goal)
+        return -value if self.goal == "higher" else value
+
+    def matched_by_control(self) -> bool:
+        """Say whether the random control is as good as some value within the interval."""
+        if self.goal is None or math.isnan(self.value):
+            return False
+        errors = [self.error(x) for x in (self.value, self.low, self.high) if not math.isnan(x)]
+        return self.error(self.control) <= max(errors)
+
+    def metrics(self) -> dict[str, float]:
+        """Return the score's numbers under flat names."""
+        extras = ("low", "high", "floor", "floor95", "paper", "control")
+        return {self.name: self.value} | {f"{self.name}_{x}": getattr(self, x) for x in extras}
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table saved as NAME.csv. One with a title is also shown in the report and the terminal."""
+
+    rows: pd.DataFrame
+    title: str = ""
+    caption: str = ""
+    section: str = ""
+
+
+@dataclass
+class Findings:
+    """What an experiment found, as plain data.
+
+    `notes` are the sentences that open the report, the verdict first. `score_key` says what the
+    intervals are, if not bootstraps over units. `arrays` are saved as
+    NAME.npy and `tensors` as NAME.safetensors.
+    """
+
+    title: str
+    notes: list[str] = field(default_factory=list)
+    scores: list[Score] = field(default_factory=list)
+    score_key: str = ""
+    metrics: dict[str, float] = field(default_factory=dict)
+    tables: dict[str, Table] = field(default_factory=dict)
+    figures: list[Figure] = field(default_factory=list)
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
+    tensors: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)
+    geometry: dict[str, Any] = field(default_factory=dict)
+    data: list[Source] = field(default_factory=list)
+    citations: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    seconds: dict[str, float] = field(default_factory=dict)
+    device: str = "cpu"
+    settings: dict[str, Any] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        flat = {name: x for score in self.scores for name, x in score.metrics().items()}
+        # What could not be measured is absent, so that every metric is a number.
+        self.metrics = {k: float(x) for k, x in (flat | self.metrics).items() if math.isfinite(x)}
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.title}>"
+
+    @property
+    def fields(self) -> np.ndarray:
+        """The analysed fields, (units, rows, columns)."""
+        return self.arrays["fields"]
+
+    @property
+    def units(self) -> pd.DataFrame:
+        """A row per unit, kept or not."""
+        return self.tables["units"].rows
+
+    def shows_simulated(self, figure: Figure) -> bool:
+        """Say whether one of this result's figures is made from simulated data."""
+        return any(x.simulated for x in self.data) if figure.simulated is None else figure.simulated
+
+    def draw_on(self, part: Findings) -> None:
+        """Take over the inputs, citations and device of other findings on which these rest."""
+        self.data += [source for source in part.data if source not in self.data]
+        self.citations += [x for x in dict.fromkeys(part.citations) if x not in self.citations]
+        if part.device != "cpu":  # the default, which findings that computed nothing keep
+            self.device = part.device
+
+
+def borrow_figures(whole: Findings, part: Findings, label: str, names: Sequence[str] = ()) -> None:
+    """Add another result's figures, or those named, and the arrays they draw, under a label."""
+    prefix = re.sub(r"[^A-Za-z0-9]+", "-", label).strip("-")
+    for figure in part.figures:
+        if names and figure.name not in names:
+            continue
+        panels = list(figure.panels)
+        for index, panel in enumerate(panels):
+            if isinstance(panel, Mosaic):
+                whole.arrays[f"{prefix}-{panel.array}"] = part.arrays[panel.array]
+                panels[index] = panel.model_copy(update={"array": f"{prefix}-{panel.array}"})
+        renamed = {"name": f"{prefix}-{figure.name}", "title": f"{label}: {figure.title}"}
+        origin = {"panels": panels, "simulated": part.shows_simulated(figure)}
+        whole.figures.append(figure.model_copy(update={**renamed, **origin}))
+
+
+@contextmanager
+def timed(seconds: dict[str, float], stage: str) -> Iterator[None]:
+    """Add the time that the block takes to `seconds[stage]`."""
+    start = time.perf_counter()
+    yield
+    seconds[stage] = seconds.get(stage, 0.0) + time.perf_counter() - start
