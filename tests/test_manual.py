@@ -16,8 +16,8 @@ from torch import nn
 
 import cortexrun
 from cortexrun import api, registry
-from cortexrun.cli import arguments as commands
 from cortexrun.cli import main as cli
+from cortexrun.cli.arguments import given_settings
 from cortexrun.interfaces.experiment import build
 from cortexrun.reports import html as report
 from cortexrun.sweeps.plan import Plan
@@ -119,11 +119,8 @@ def follow_cortex_run(arguments):
         except SystemExit as stop:
             assert not stop.code  # noqa: PT017
         return
-    settings = commands.settings(name, rest)
-    if name in commands.OWN_FOLDER:
-        commands.OWN_FOLDER[name].build(settings)
-    else:
-        build(name, {k: x for k, x in settings.items() if k not in ("out", "overwrite")})
+    settings = given_settings(name, rest)
+    build(name, {k: x for k, x in settings.items() if k not in ("out", "overwrite")})
     if name not in LONG and not OUTSIDE & settings.keys():
         assert cli.main(arguments) == 0
 

@@ -142,7 +142,7 @@ def test_earlier_results_are_replaced_only_when_asked(tmp_path):
     assert cortexrun.load(tmp_path).settings["seed"] == 1
 
 
-def test_a_full_disk_leaves_no_half_written_run_and_keeps_the_old_one(tmp_path, monkeypatch):
+def test_a_disk_too_full_for_the_figures_keeps_the_numbers_and_the_old_run(tmp_path, monkeypatch):
     def full(*_):
         raise OSError(28, "No space left on device")
 
@@ -151,8 +151,8 @@ def test_a_full_disk_leaves_no_half_written_run_and_keeps_the_old_one(tmp_path, 
     for name in ("old", "new"):
         with pytest.raises(InputError, match="No space left"):
             cortexrun.run("toy", seed=1, out=tmp_path / name, overwrite=True)
-    assert [path.name for path in tmp_path.iterdir()] == ["old"]
-    assert cortexrun.load(tmp_path / "old").settings["seed"] == 0
+    seeds = {x.name[:11]: cortexrun.load(x).settings["seed"] for x in tmp_path.iterdir()}
+    assert seeds == {"old": 0, "old-rescued": 1, "new-rescued": 1}
 
 
 @pytest.mark.parametrize("name", ["result.json", "fields.npy", "model.safetensors", "units.csv"])

@@ -7,15 +7,20 @@ import torch
 import cortexrun
 from cortexrun.interfaces.experiment import build
 from cortexrun.learners.whitening import Whitening
-from cortexrun_plasticity.nursery import Nursery
+from cortexrun_plasticity.pairs import pipelines_of, prepare_both
 from cortexrun_plasticity.training_sets import aligned
 
 # Sparse coding restarts idle atoms, so that its units follow the toy's input both ways.
 LEARNER = {"algo": "sparse-coding", "steps": 80, "seeds": 3, "whitening": "normal", "share": 0.9}
 
 
+def prepared(rearing):
+    experiment = build("plasticity", {"rearing": rearing})
+    return prepare_both(experiment, *pipelines_of([experiment])[0])
+
+
 def test_alignment_undoes_a_change_in_the_components_order_and_sign(stripes):
-    normal, _, _ = Nursery().prepare(build("plasticity", {"rearing": stripes}))
+    normal, _, _ = prepared(stripes)
     turn = np.roll(np.diag(np.float32([1, -1] * 4)), 3, axis=0)
     old = normal.problem.whitening
     problem = replace(
@@ -28,7 +33,7 @@ def test_alignment_undoes_a_change_in_the_components_order_and_sign(stripes):
 
 
 def test_aligned_data_is_white_and_gives_the_same_samples_back(stripes):
-    normal, altered, _ = Nursery().prepare(build("plasticity", {"rearing": stripes}))
+    normal, altered, _ = prepared(stripes)
     before, after = altered.problem, aligned(altered, normal).problem
     np.testing.assert_allclose(np.cov(after.data.T, bias=True), np.eye(8), atol=1e-3)
     samples = [x.data.numpy() @ x.whitening.inverse for x in (before, after)]

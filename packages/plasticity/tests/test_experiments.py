@@ -4,7 +4,6 @@ import pytest
 import cortexrun
 from cortexrun import InputError, Reproduction, registry
 from cortexrun.testing import check, components
-from cortexrun_plasticity import nursery
 from cortexrun_plasticity.paired import Plasticity
 
 # Whitening that adapts cancels most of the toy's planted excess, so these tests hold it still.
@@ -12,8 +11,8 @@ STILL = ("--whitening", "normal")
 
 
 @pytest.mark.parametrize("component", components("cortexrun_plasticity"))
-def test_conformance(component):
-    check(component)
+def test_conformance(stripes, component):
+    check(component, rearing=stripes, algo="sparse-coding", steps=20, seeds=2)
 
 
 def test_a_planted_excess_is_found_and_the_folder_runs_again(stripes, command, tmp_path):
@@ -104,9 +103,9 @@ def test_reproduction_names_missing_senses_and_resumes(toy, tmp_path, monkeypatc
     assert ((rises["Verdict"] == "reproduced") == (rises["Low"] > 0)).all()
     assert claims["Paper"].dropna().round(3).tolist() == [0.061, 0.048, 0.109]
     assert [source.name for source in result.data] == ["any", "10"]
-    assert "Pulsed-tone rearing was left out: install cortexrun-audio-a1." in result.warnings
+    assert "Pulsed-tone rearing was left out: audio-a1 is not installed." in result.warnings
 
-    monkeypatch.setattr(nursery, "fit_model", None)
+    monkeypatch.setattr(Plasticity, "run_batch", None)
     assert Plasticity.reproduce(request).tables["claims"].rows.equals(claims)
 
 
@@ -114,7 +113,7 @@ def test_reproduction_names_missing_senses_and_resumes(toy, tmp_path, monkeypatc
     ("arguments", "message"),
     [
         ("plasticity", "required: --rearing"),
-        ("plasticity --rearing tone", "Install its package, cortexrun-audio-a1"),
+        ("plasticity --rearing tone", "needs the sense audio-a1, which is not installed"),
         ("plasticity --rearing dark", "choose goggle, tone, syndactyly"),
         ("plasticity --rearing TOY:Toy", "not a subclass"),
         ("plasticity --rearing TOY:Unfinished", "lacks readout and sense"),
@@ -144,5 +143,5 @@ def test_help_needs_no_sense_and_lists_a_rearings_flags(toy, command):
     assert "--goggle-deg" in command("plasticity", "--rearing", "goggle", "--help")[1]
     del registry.experiments()["vision-rf"]
     assert command("plasticity", "--help")[0] == 0
-    with pytest.raises(InputError, match="cortexrun-vision-rf"):
+    with pytest.raises(InputError, match="needs the sense vision-rf"):
         cortexrun.run("plasticity", rearing="goggle")

@@ -110,9 +110,7 @@ class Transfer(Experiment):
     def _settings(self, folder: str, stored: dict[str, Any]) -> dict[str, Any]:
         if not self.trust:
             refuse_code(folder, stored)
-        settings = completed(stored)
-        del settings["seed"]  # the grid sets it
-        return settings
+        return completed(stored)
 
 
 def _moved(source: dict[str, Any], target: dict[str, Any]) -> dict[str, Any]:
