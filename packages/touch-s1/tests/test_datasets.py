@@ -85,6 +85,64 @@ def test_normalising_evens_out_grasps_but_not_a_resting_glove(tmp_path, scale):
     np.testing.assert_allclose(lengths, [1, 1, 0, 0], atol=0.02)
 
 
+@pytest.fixture(scope="module")
+def glove():
+    """Readings of a glove that rests at 0, whose thumb is touched in most frames."""
+    return np.rint(400 * simulate_grasps(600, size=30).maps)
+
+
+def contact(tmp_path, *sessions):
+    for index, frames in enumerate(sessions):
+        np.save(tmp_path / f"{index}.npy", frames)
+    return sample(tmp_path, normalise=True)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("rest", [510, 510 + np.arange(900).reshape(30, 30) % 37])
+def test_a_resting_level_changes_neither_samples_nor_layout(tmp_path, glove, rest, sign):
+    drawn = contact(tmp_path, sign * glove + rest)
+    lengths = np.sqrt(np.square(glove).sum(axis=(1, 2), keepdims=True))
+    expected = sign * glove / np.hypot(lengths, 0.1 * np.sqrt(np.square(lengths).mean()))
+    np.testing.assert_allclose(drawn.values, expected, atol=1e-5)
+    assert drawn.geometry == hand_layout(30).geometry()
+
+
+def test_each_session_may_rest_at_its_own_level(tmp_path, glove):
+    level = contact(tmp_path, glove[:200], glove[200:]).values
+    np.testing.assert_allclose(
+        contact(tmp_path, glove[:200] + 490, glove[200:] + 530).values, level
+    )
+
+
+def test_the_resting_level_is_the_middle_of_the_noise(tmp_path, glove):
+    noise = np.random.default_rng(0).normal(0, 3, glove.shape)
+    drawn = contact(tmp_path, glove + noise + 510).values
+    untouched = drawn[glove == 0]
+    assert abs(untouched.mean()) < 0.1 * untouched.std()
+
+
+@pytest.mark.parametrize(("fill", "kind"), [(-9999, "i2"), (1e36, "f8"), (65535, "u2")])
+def test_a_fill_value_is_no_sensor_or_is_located(tmp_path, fill, kind):
+    frames = FRAMES.astype(kind)
+    frames[:, :5, :5] = fill
+    np.save(tmp_path / "glove.npy", frames)
+    drawn = sample(tmp_path, map_axis="first")
+    assert (np.array(drawn.geometry["labels"]) == 0).sum() == 25
+    assert drawn.values.max() == FRAMES.max()
+    frames[7, 20, 3] = fill
+    np.save(tmp_path / "glove.npy", frames)
+    with pytest.raises(InputError, match=r"glove\.npy.*\(7, 20, 3\).*fill value"):
+        sample(tmp_path, map_axis="first")
+
+
+def test_every_path_may_start_with_a_tilde(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    np.save(tmp_path / "glove.npy", FRAMES)
+    np.save(tmp_path / "parts.npy", np.full((29, 25), 6))
+    drawn = sample("~", layout="~/parts.npy", mm_per_px=6, map_axis="first")
+    assert np.array_equal(drawn.values, FRAMES)
+
+
 def test_an_alteration_sees_the_same_grasps():
     class Invert(Alteration):
         name = "invert"

@@ -123,3 +123,10 @@ def test_a_neutral_glove_must_show_its_digits(photo_folder, tmp_path):
     fist.save(tmp_path / "fist.png")
     with pytest.raises(InputError, match="fingers apart"):
         contact_maps([photo_folder / "Neutral.JPG"], tmp_path / "fist.png")
+
+
+def test_a_file_of_several_photographs_is_refused(studio, photo_folder, tmp_path):
+    first, second = (studio.photograph(contact) for contact in studio.contacts[:2])
+    first.save(tmp_path / "both.tif", save_all=True, append_images=[second])
+    with pytest.raises(InputError, match=r"both\.tif holds 2 images"):
+        contact_maps([tmp_path / "both.tif"], photo_folder / "Neutral.JPG")

@@ -6,6 +6,7 @@ import numpy as np
 
 from cortexrun import InputError
 from cortexrun.arrays import as_stack, read_array
+from cortexrun.files import user_path
 from cortexrun_touch_s1.dicarlo import BIN_MM
 from cortexrun_touch_s1.hand import hand_layout
 from cortexrun_touch_s1.layout import LABELS, TIP, Layout
@@ -34,7 +35,7 @@ def read_stacks(
 
 def read_labels(path: Path, shape: tuple[int, ...]) -> np.ndarray:
     """Read a user's layout, for maps of `shape`."""
-    labels = read_array(path)
+    labels = read_array(user_path(path))
     if labels.shape != shape:
         raise InputError(
             f"--layout {path} has shape {labels.shape}, but the maps have shape {shape}. "

@@ -11,7 +11,6 @@ from pydantic import Field
 
 from cortexrun import (
     Alteration,
-    Component,
     Corpus,
     Dataset,
     InputError,
@@ -21,9 +20,10 @@ from cortexrun import (
     Stimulus,
 )
 from cortexrun.arrays import SUFFIXES as ARRAYS
-from cortexrun.files import checksum, find_files
+from cortexrun.files import checksum, user_path
 from cortexrun.lazy import np
 from cortexrun_touch_s1.physiology import MACFARLANE
+from cortexrun_touch_s1.settings import MapSettings, SkinSettings
 
 if TYPE_CHECKING:
     from cortexrun_touch_s1.sources import Drawn
@@ -31,28 +31,14 @@ if TYPE_CHECKING:
 SIMULATED = "simulated-grasps"
 PAPER_GRASPS = 1248
 SIMULATOR_FILES = ("contact.py", "grips.py", "hand.py", "objects.py", "simulate.py")
-PHOTOGRAPHS = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 SEMI_SATURATION = 0.1  # of the normalisation, as a share of the maps' root mean square length
 
 
 @dataclass(frozen=True)
-class Photographs(Corpus):
+class GlovePhotographs(Corpus):
     """Photographs of grasps, and apart from them the one of the clean glove."""
 
     neutral: Path = Path()
-
-
-class SkinSettings(Component):
-    """What the pixels of a user's maps are."""
-
-    layout: Path | None = Field(
-        None,
-        description="Array file with a label for each pixel: 0 no skin, 1 to 5 thumb to little "
-        "finger, 11 to 15 their tips, 6 the palm. Without it, an array is one patch of fingertip.",
-    )
-    mm_per_px: float | None = Field(
-        None, ge=0.01, le=50, description="Pixel size of your arrays; by default a patch's is 0.4."
-    )
 
 
 class RecordedFields(SkinSettings, Recording):
@@ -78,40 +64,6 @@ class RecordedFields(SkinSettings, Recording):
         return values, layout.geometry()
 
 
-class MapSettings(SkinSettings):
-    """How contact maps are made from each kind of source."""
-
-    map_size: int = Field(
-        60, ge=20, le=240, description="Pixels along a simulated or photographed map."
-    )
-    grips: Literal["macaque", "human"] = Field(
-        "macaque", description="Whose mix of grips to simulate."
-    )
-    fused: Literal["none", "1-2", "2-3", "3-4", "4-5"] = Field(
-        "none", description="Adjacent digits of the simulated hand that move as one."
-    )
-    neutral: Path | None = Field(
-        None,
-        description="Photograph of the clean glove; by default the one with `neutral` in its name.",
-    )
-    palm_width_mm: float = Field(
-        85, ge=10, le=200, description="Width of the photographed palm, which sets the scale."
-    )
-    powder_threshold: float = Field(
-        0.33,
-        gt=0,
-        lt=1,
-        description="Share of the clean glove's saturation that powder takes away.",
-    )
-    variable: str | None = Field(None, description="Which array of a MAT or NPZ file to read.")
-    map_axis: Literal["auto", "first", "last"] = Field(
-        "auto", description="The axis of an array along which its maps lie."
-    )
-    shape: tuple[int, int] | None = Field(
-        None, description="Rows and columns of a map, where an array leaves that open."
-    )
-
-
 class ContactMaps(MapSettings, Dataset):
     """Where grasped objects touch the hand: simulated, photographed, or from a tactile glove."""
 
@@ -120,8 +72,8 @@ class ContactMaps(MapSettings, Dataset):
 
     normalise: bool = Field(
         False,
-        description="Divide each map by its length, so that a pinch counts as much as a grasp with "
-        "the whole hand.",
+        description="Divide each map, less its sensors' resting level, by its length, so that a "
+        "pinch counts as much as a grasp with the whole hand.",
     )
 
     def corpus(self, source: str) -> Corpus:
@@ -138,8 +90,9 @@ class ContactMaps(MapSettings, Dataset):
                 f"--fused changes only {SIMULATED}, not {source}. Leave it out, and give grasps "
                 "that were made with the digits joined."
             )
-        path = Path(source).expanduser()
-        found = find_files(path, ARRAYS + PHOTOGRAPHS, "glove photographs or arrays")
+        from cortexrun.images import find_images
+
+        found = find_images(Path(source), "glove photographs or arrays")
         found = [file for file in found if not _same_file(file, self.layout)]
         photographs = [file for file in found if file.suffix.lower() not in ARRAYS]
         if not found or 0 < len(photographs) < len(found):
@@ -152,7 +105,7 @@ class ContactMaps(MapSettings, Dataset):
             return Corpus(Source(name=source, checksum=checksum(found + layout)), tuple(found))
         neutral, *grasps = self._neutral_first(source, photographs)
         content = checksum([neutral, *grasps, *layout])
-        return Photographs(Source(name=source, checksum=content), tuple(grasps), neutral)
+        return GlovePhotographs(Source(name=source, checksum=content), tuple(grasps), neutral)
 
     def stimuli(self, corpus: Corpus, seed: int) -> Iterator[Stimulus]:
         yield from _stimuli(corpus, self.draw(corpus, None, seed))
@@ -161,6 +114,8 @@ class ContactMaps(MapSettings, Dataset):
         self, corpus: Corpus, count: int, seed: int, alteration: Alteration | None = None
     ) -> Samples:
         drawn = self.draw(corpus, count, seed)
+        if self.normalise and drawn.resting is not None:  # whitening alone would take it away
+            drawn = replace(drawn, maps=drawn.maps - drawn.resting)
         if alteration is not None:
             rng = np.random.default_rng([seed, 1])
             altered = [alteration.apply(each, rng).values for each in _stimuli(corpus, drawn)]
@@ -172,8 +127,9 @@ class ContactMaps(MapSettings, Dataset):
                 f"{len(drawn.maps):,} of the {drawn.available:,} maps in {corpus.source.name} "
                 "were drawn. Raise --samples to use more.",
             )
-        maps = normalised(drawn.maps) if self.normalise else drawn.maps
-        return Samples(maps, drawn.layout.geometry(), counts, warnings)
+        if self.normalise:
+            normalise(drawn.maps)
+        return Samples(drawn.maps, drawn.layout.geometry(), counts, warnings)
 
     def draw(self, corpus: Corpus, count: int | None, seed: int) -> Drawn:
         """Simulate `count` maps, or choose that many of a corpus's, in order; None takes all."""
@@ -181,8 +137,8 @@ class ContactMaps(MapSettings, Dataset):
 
         if not corpus.files:
             return sources.simulated(self, count or PAPER_GRASPS, seed)
-        if isinstance(corpus, Photographs):
-            return sources.from_photographs(self, corpus, count, seed)
+        if isinstance(corpus, GlovePhotographs):
+            return sources.from_photographs(self, corpus.files, corpus.neutral, count, seed)
         return sources.from_arrays(self, corpus.files, count, seed)
 
     def _neutral_first(self, source: str, photographs: list[Path]) -> list[Path]:
@@ -192,22 +148,22 @@ class ContactMaps(MapSettings, Dataset):
                 f"{source} has {len(named)} photographs with `neutral` in their name. "
                 "Give the photograph of the clean glove as --neutral."
             )
-        neutral = self.neutral or named[0]
+        neutral = user_path(self.neutral or named[0])
         grasps = [f for f in photographs if f not in named and not _same_file(f, neutral)]
         if not grasps:
             raise InputError(f"{source} holds only the clean glove. Add photographs of grasps.")
         return [neutral, *grasps]
 
 
-def normalised(maps: np.ndarray) -> np.ndarray:
-    """Scale maps (maps, rows, columns) to about unit length, but leave nearly blank ones faint."""
-    energy = np.einsum("nij,nij->n", maps, maps, dtype=np.float64)
+def normalise(maps: np.ndarray) -> None:
+    """Scale maps (maps, rows, columns) to about unit length in place; faint ones stay faint."""
+    energy = np.einsum("nij,nij->n", maps, maps).astype(float)
     length = np.sqrt(energy + SEMI_SATURATION**2 * energy.mean())
-    return maps / np.where(length > 0, length, 1).astype(np.float32)[:, None, None]
+    maps /= np.where(length > 0, length, 1).astype(np.float32)[:, None, None]
 
 
 def _same_file(first: Path, second: Path | None) -> bool:
-    return second is not None and first.resolve() == second.resolve()
+    return second is not None and first.resolve() == user_path(second).resolve()
 
 
 def _stimuli(corpus: Corpus, drawn: Drawn) -> Iterator[Stimulus]:

@@ -7,7 +7,8 @@ from pydantic import Field
 from cortexrun import Experiment, Preset, Result, Source, Table
 from cortexrun.lazy import np, pd
 from cortexrun.toolkit import Published, SaxeSense, Seed, timed
-from cortexrun_touch_s1.datasets import SIMULATED, ContactMaps, MapSettings, RecordedFields
+from cortexrun_touch_s1.datasets import SIMULATED, ContactMaps, RecordedFields
+from cortexrun_touch_s1.settings import MapSettings
 
 PAPER_SIZE = {
     "algo": "sparse-autoencoder",

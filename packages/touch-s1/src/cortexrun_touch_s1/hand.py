@@ -6,7 +6,7 @@ Morphol. 28:755. Widths, spread and the relief of the palm are our own choices.
 """
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -29,11 +29,12 @@ class Digit:
     spread_deg: float
     radius_mm: float
 
-    @property
+    @cached_property
     def knuckle(self) -> np.ndarray:
+        """Position (x, y) of the first joint."""
         return np.array(self.carpal_mm) + self.metacarpal_mm * heading(self.metacarpal_deg)
 
-    @property
+    @cached_property
     def joints_mm(self) -> np.ndarray:
         """Distance of each joint from the knuckle, which is the first."""
         return np.cumsum((0.0, *self.phalanges_mm[:-1]))

@@ -32,13 +32,21 @@ class Objects:
     def distance(self, points: np.ndarray) -> np.ndarray:
         """Return how far `points` (n, m, 3) lie outside their object, (n, m) in mm."""
         axes = points.mT  # (n, 3, m): numpy is slow along a last axis of three
-        beyond = np.abs(axes) - (self.half_mm - self.edge_mm[:, None])[..., None]
-        inside = np.minimum(beyond.max(axis=1), 0)
-        outside = np.sqrt(np.square(np.maximum(beyond, 0, out=beyond), out=beyond).sum(axis=1))
-        angles = self.waves.mT @ axes
-        angles += self.phases[..., None]
-        relief = np.sin(angles, out=angles).sum(axis=1) * self.relief_mm[:, None]
-        return outside + inside - self.edge_mm[:, None] + relief
+        beyond = np.abs(axes)
+        beyond -= (self.half_mm - self.edge_mm[:, None])[..., None]
+        distance = beyond.max(axis=1).clip(-np.inf, 0)  # numpy clips faster with both ends
+        beyond.clip(0, np.inf, out=beyond)
+        distance += np.sqrt(np.einsum("nim,nim->nm", beyond, beyond))
+        distance -= self.edge_mm[:, None]
+        rough = np.flatnonzero(self.relief_mm)
+        angles = self.waves[rough].mT @ axes[rough]
+        angles += self.phases[rough, :, None]
+        distance[rough] += np.sin(angles, out=angles).sum(axis=1) * self.relief_mm[rough, None]
+        return np.asarray(distance)
+
+    def take(self, rows: np.ndarray | slice) -> "Objects":
+        """Return some of the objects."""
+        return Objects(*(array[rows] for array in vars(self).values()))
 
 
 def log_uniform(

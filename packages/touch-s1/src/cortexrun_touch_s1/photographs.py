@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 from scipy import ndimage
 
 from cortexrun import InputError
+from cortexrun.images import read_photograph
 from cortexrun.toolkit import block_means, in_threads
 from cortexrun_touch_s1.align import Frame, align, look_up, make_frame
 from cortexrun_touch_s1.layout import Layout
 from cortexrun_touch_s1.silhouette import find_parts
 
-MAX_PIXELS = 150_000_000
 READ_SIDE = 1024  # photographs are reduced to this, and again to HAND_SIDE once cropped
 HAND_SIDE = 360
 FINE_SIDE = 240  # powder is detected at least this finely, then averaged into pixels
@@ -37,22 +37,6 @@ class GloveMaps:
     overlap: np.ndarray  # of each aligned silhouette with the mask: intersection over union
 
 
-def read_photograph(path: Path) -> Image.Image:
-    """Return a photograph in RGB, the way up that a viewer shows it."""
-    try:
-        # Given a path, Pillow maps an uncompressed TIFF, and garbles one that is rotated.
-        with path.open("rb") as file, Image.open(file) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise ValueError(f"it is larger than the limit of {MAX_PIXELS:,} pixels")
-            image.draft("RGB", (READ_SIDE, READ_SIDE))
-            ImageOps.exif_transpose(image, in_place=True)  # which loads it
-            upright = image if image.mode == "RGB" else image.convert("RGB")
-    except Exception as error:  # a damaged file raises nearly anything in Pillow
-        raise InputError(f"Cannot read {path}: {error}. Remove it or save it again.") from error
-    upright.thumbnail((READ_SIDE, READ_SIDE), Image.Resampling.BOX)
-    return upright
-
-
 def glove_mask(rgb: np.ndarray) -> np.ndarray:
     """Return the largest blue or white region of an image (rows, columns, 3), without holes."""
     red, green, blue = np.moveaxis(rgb, -1, 0)
@@ -63,7 +47,7 @@ def glove_mask(rgb: np.ndarray) -> np.ndarray:
 
 def crop_to_glove(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """Return the part of a photograph round the glove, RGB from 0 to 1, and the glove's mask."""
-    photograph = read_photograph(path)
+    photograph = read_photograph(path, READ_SIDE)
     step = math.ceil(max(photograph.size) / HAND_SIDE)
     rough = glove_mask(np.asarray(photograph.reduce(step)) / np.float32(255))
     if not GLOVE_SHARE[0] < rough.mean() < GLOVE_SHARE[1]:
@@ -73,8 +57,8 @@ def crop_to_glove(path: Path) -> tuple[np.ndarray, np.ndarray]:
     rows, columns = np.nonzero(rough)
     margin = 0.08 * max(np.ptp(rows), np.ptp(columns))
     box = [columns.min() - margin, rows.min() - margin, columns.max() + margin, rows.max() + margin]
-    left, top, right, bottom = np.clip(step * np.array(box), 0, photograph.size * 2).astype(int)
-    crop = photograph.crop((left, top, right, bottom))
+    inside = np.clip(step * np.array(box), 0, photograph.size * 2).astype(int)
+    crop = photograph.crop(tuple(inside.tolist()))
     crop.thumbnail((HAND_SIDE, HAND_SIDE), Image.Resampling.BOX)
     rgb = np.asarray(crop) / np.float32(255)
     return rgb, glove_mask(rgb)

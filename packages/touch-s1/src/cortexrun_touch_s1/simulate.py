@@ -6,7 +6,6 @@ from typing import Literal
 
 import numpy as np
 
-from cortexrun.toolkit import block_means
 from cortexrun_touch_s1 import contact
 from cortexrun_touch_s1.grips import GRIPS, Grip
 from cortexrun_touch_s1.hand import FRAME_MM, Skin, hand_layout, skin
@@ -20,6 +19,8 @@ BATCH = 128
 
 @dataclass(frozen=True)
 class Grasps:
+    """Simulated contact maps, the grip behind each, and the hand that they lie on."""
+
     maps: np.ndarray  # (n, size, size) float32: the share of each pixel in contact
     grips: np.ndarray  # (n,) names
     layout: Layout
@@ -47,7 +48,9 @@ def grasp(
 
     def add(indices: np.ndarray, depths: np.ndarray, chance: float) -> None:
         used = rng.random((n, 1)) < chance
-        indentation[:, indices] = np.maximum(indentation[:, indices], depths * used)
+        rows, columns = _where((depths > 0) & used)
+        touched = rows, indices[columns]
+        indentation[touched] = np.maximum(indentation[touched], depths[rows, columns])
 
     if grip.wrap:
         add(
@@ -63,6 +66,11 @@ def grasp(
             depth = force * rng.uniform(0.75, 1.25, n)
             add(*contact.press(rng, points, objects, press, depth, fused), press.chance)
     return indentation
+
+
+def _where(touched: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows and columns of a sparse mask, several times faster than `np.nonzero`."""
+    return np.divmod(np.flatnonzero(touched), touched.shape[1])
 
 
 def simulate_grasps(
@@ -85,17 +93,19 @@ def simulate_grasps(
     split = math.ceil(FINE_SIDE / size)
     points = skin(size * split)
     chosen = rng.choice(len(GRIPS), size=n, p=grip_shares(species))
-    maps = np.empty((n, size, size), dtype=np.float32)
+    fine_row, fine_column = np.divmod(points.cell, points.side)
+    pixel = fine_row // split * size + fine_column // split
+    on_hand = layout.mask.ravel()[pixel]
+    maps = np.zeros((n, size, size), dtype=np.float32)
     for kind, grip in enumerate(GRIPS.values()):
         rows = np.flatnonzero(chosen == kind)
         for start in range(0, len(rows), BATCH):
             some = rows[start : start + BATCH]
-            fine = np.zeros((len(some), points.side**2), dtype=np.float32)
             indentation = grasp(rng, points, grip, len(some), fused)
-            fine[:, points.cell] = np.minimum(indentation / FULL_CONTACT_MM, 1)
-            maps[some] = (
-                block_means(fine.reshape(-1, points.side, points.side), split) * layout.mask
-            )
+            which, point = _where(indentation > 0)
+            powder = np.minimum(indentation[which, point] / FULL_CONTACT_MM, 1) * on_hand[point]
+            np.add.at(maps.reshape(-1), some[which] * size**2 + pixel[point], powder)
+    maps /= split**2
     return Grasps(maps, np.array(list(GRIPS))[chosen], layout)
 
 

@@ -8,16 +8,20 @@ import numpy as np
 
 from cortexrun import InputError
 from cortexrun.arrays import require_finite
-from cortexrun_touch_s1.arrays import choose_layout, read_labels, read_stacks
-from cortexrun_touch_s1.datasets import MapSettings, Photographs
+from cortexrun.toolkit import fill_values
 from cortexrun_touch_s1.layout import Layout
+from cortexrun_touch_s1.resting import resting_levels
+from cortexrun_touch_s1.settings import MapSettings
 
 MAX_VALUES = 2**30
 
 
 @dataclass(frozen=True)
 class Drawn:
-    """Maps (maps, rows, columns) drawn from a corpus, with columns that describe each."""
+    """Maps (maps, rows, columns) drawn from a corpus, with columns that describe each.
+
+    `resting` is what each pixel of each map reads when it is not touched, where that may not be 0.
+    """
 
     maps: np.ndarray
     layout: Layout
@@ -25,6 +29,7 @@ class Drawn:
     available: int
     warnings: tuple[str, ...] = ()
     photographs: np.ndarray | None = None
+    resting: np.ndarray | None = None
 
 
 def simulated(settings: MapSettings, count: int, seed: int) -> Drawn:
@@ -42,7 +47,9 @@ def simulated(settings: MapSettings, count: int, seed: int) -> Drawn:
 def from_arrays(
     settings: MapSettings, files: tuple[Path, ...], count: int | None, seed: int
 ) -> Drawn:
-    """Choose frames from arrays. A pixel that is NaN in every one has no sensor."""
+    """Choose frames from arrays. A pixel that is NaN, or a fill, in every one has no sensor."""
+    from cortexrun_touch_s1.arrays import choose_layout, read_stacks
+
     stacks = read_stacks(files, settings.variable, settings.map_axis, settings.shape)
     starts = np.cumsum([0, *map(len, stacks)])
     chosen = _choose(starts[-1], count, stacks[0][0].size, seed)
@@ -51,27 +58,36 @@ def from_arrays(
     maps = np.concatenate(
         [stack[frames[owner == index]] for index, stack in enumerate(stacks)], dtype=np.float32
     )
-    no_sensor = np.isnan(maps).all(axis=0)
-    maps[:, no_sensor] = 0
+    filled = np.isin(maps, fill_values(maps))
+    no_sensor = (filled | np.isnan(maps)).all(axis=0)
+    maps[:, no_sensor], filled[:, no_sensor] = 0, False
+    if filled.any():
+        at, row, column = np.unravel_index(filled.argmax(), filled.shape)
+        raise InputError(
+            f"{files[owner[at]]} holds {maps[at, row, column]:g} at index ({frames[at]}, {row}, "
+            f"{column}), far from its other values: a fill value of missing data. Remove the maps "
+            "that hold it, or set that pixel to NaN in every map."
+        )
     for index, file in enumerate(files):
         if not np.isfinite(maps[owner == index]).all():
             require_finite(np.where(no_sensor, 0, stacks[index].astype(np.float32)), str(file))
     if no_sensor.all():
-        raise InputError(f"{files[0]} holds only NaN. Save the sensors' readings.")
-    layout = choose_layout(maps, settings.layout, settings.mm_per_px)
+        raise InputError(f"{files[0]} holds only NaN or fill values. Save the sensors' readings.")
+    resting = resting_levels(maps, owner)
+    layout = choose_layout(maps - resting, settings.layout, settings.mm_per_px)
     layout = Layout(layout.labels * ~no_sensor, layout.mm_per_px)
     maps *= layout.mask
     columns = {"file": [str(files[index]) for index in owner], "frame": frames}
-    return Drawn(maps, layout, columns, int(starts[-1]))
+    return Drawn(maps, layout, columns, int(starts[-1]), resting=resting * layout.mask)
 
 
 def from_photographs(
-    settings: MapSettings, corpus: Photographs, count: int | None, seed: int
+    settings: MapSettings, grasps: tuple[Path, ...], neutral: Path, count: int | None, seed: int
 ) -> Drawn:
     """Choose photographs of grasps, and map the powder on each."""
+    from cortexrun_touch_s1.arrays import read_labels
     from cortexrun_touch_s1.photographs import POOR_OVERLAP, contact_maps
 
-    neutral, grasps = corpus.neutral, corpus.files
     chosen = [grasps[i] for i in _choose(len(grasps), count, settings.map_size**2, seed)]
     labels = read_labels(settings.layout, (settings.map_size,) * 2) if settings.layout else None
     made = contact_maps(

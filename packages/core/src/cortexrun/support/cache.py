@@ -22,6 +22,7 @@ LIMIT_BYTES = 4 * 2**30
 UNFINISHED = ".unfinished-"
 """How the name of a scratch folder begins."""
 _ABANDONED_SECONDS = 24 * 3600
+_BYTES_PER_SECOND = 300e6  # at which an entry is written, and read back once
 
 Entry = tuple[dict[str, "np.ndarray"], Any]
 """Named arrays, and any JSON data."""
@@ -52,12 +53,18 @@ def _package_checksum(name: str) -> str:
 
 
 def cached(key: Any, compute: Callable[[], Entry]) -> Entry:
-    """Return what `compute` gave for this JSON key, computing it if it is absent or damaged."""
+    """Return what `compute` gave for this JSON key, computing it if it is absent or damaged.
+
+    An entry is not kept if writing it would take longer than computing it again.
+    """
     entry = lookup(key)
     if entry is None:
+        started = time.process_time()
         arrays, info = compute()
+        seconds = time.process_time() - started
         entry = arrays, json.loads(json.dumps(info))  # as a later call will see it
-        store(key, entry)
+        if sum(array.nbytes for array in arrays.values()) < max(seconds, 0.1) * _BYTES_PER_SECOND:
+            store(key, entry)
     return entry
 
 
