@@ -129,11 +129,24 @@ def test_the_grid_search_scores_the_whole_model(trained, digits):
     assert accuracy(model, images, labels) == pytest.approx(table[1, 2].item())
 
 
+@pytest.mark.parametrize(("down", "right"), [(1, 0), (0, 1), (1, 1), (1, -1)])
+def test_weights_planted_along_a_filter_s_stripes_follow_contours(down, right):
+    rows, columns = torch.meshgrid(*[torch.arange(-3.0, 4)] * 2, indexing="ij")
+    across = rows * right - columns * down
+    filters = (1.5 * across[1:-1, 1:-1]).cos().expand(3, 1, 5, 5)
+    line = torch.diag(torch.tensor([1.0, 1, 0]))[..., None, None] * (across == 0)  # one is silent
+    along = connections.contour(filters, line)
+    assert along > 0.3
+    assert connections.contour(filters, line.rot90(1, (2, 3))) == pytest.approx(-along)
+    round_ = (rows.hypot(columns) + 1).reciprocal().expand(3, 3, 7, 7)
+    assert connections.contour(filters, round_) == pytest.approx(0, abs=1e-6)
+
+
 def test_planted_like_to_like_and_balance_are_measured(uniform):
     filters = uniform(8, 1, 5, 5) - 0.5
     unit = functional.normalize(filters.flatten(1), dim=1)
     weight = (unit @ unit.T)[..., None, None].repeat(1, 1, 7, 7)
-    found = connections.measures(filters, weight, seed=0)
+    found = connections.measures(filters, weight, weight, seed=0)
     assert found["like_to_like"] == pytest.approx(1, abs=1e-4)
     assert abs(found["like_to_like_shuffled"]) < 0.5
     assert connections.balance(weight.abs()) == pytest.approx(1)

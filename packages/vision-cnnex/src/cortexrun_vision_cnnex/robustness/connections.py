@@ -27,8 +27,39 @@ def likeness(filters: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
     return (unit @ unit.T)[j, k], mean_weight[j, k]
 
 
-def measures(filters: Tensor, weight: Tensor, seed: int) -> dict[str, float]:
-    """Measure both claims, the second also with the weights shuffled."""
+def stripe_angles(filters: Tensor) -> Tensor:
+    """Return the direction of each filter's stripes, in radians: 0 is vertical, pi / 2 level.
+
+    It lies at right angles to the filter's mean frequency, weighted by power.
+    """
+    power = torch.fft.fft2(filters.detach(), s=(31, 31)).abs().square().sum(dim=1)
+    frequency = _offsets(torch.fft.fftfreq(31))
+    doubled = frequency.sgn().square() * (frequency.abs() < 0.5)  # opposite directions are one
+    return ((power * doubled).sum(dim=(1, 2)).angle() + torch.pi) / 2
+
+
+def contour(filters: Tensor, weight: Tensor) -> float:
+    """Return a channel's mean weight onto itself along its stripes, less that across them.
+
+    Each mean is over the places within 30 degrees of that axis, which lie at the same distances.
+    The result is the median over the channels that ever respond.
+    """
+    own = weight.diagonal().movedim(-1, 0)
+    place = _offsets(torch.arange(own.shape[-1]).float() - own.shape[-1] // 2)
+    alignment = (2 * (place.angle() - stripe_angles(filters)[:, None, None])).cos() * (place != 0)
+    along, across = (own.where(x > 0.5, torch.nan).nanmean((1, 2)) for x in (alignment, -alignment))
+    return float((along - across).where(own.flatten(1).any(dim=1), torch.nan).nanquantile(0.5))
+
+
+def scrambled(images: Tensor, seed: int) -> Tensor:
+    """Deal each image's pixels out at random, which keeps its colours and destroys its contours."""
+    generator, flat = torch.Generator().manual_seed(seed), images.flatten(2)
+    order = torch.rand(len(flat), 1, flat.shape[2], generator=generator).argsort()
+    return flat.gather(2, order.to(flat.device).expand_as(flat)).view_as(images)
+
+
+def measures(filters: Tensor, weight: Tensor, unstructured: Tensor, seed: int) -> dict[str, float]:
+    """Measure the claims and their controls. `unstructured` is learned from `scrambled` images."""
 
     def correlation(weight: Tensor) -> float:
         return float(torch.stack(likeness(filters, weight)).corrcoef()[0, 1])
@@ -38,6 +69,8 @@ def measures(filters: Tensor, weight: Tensor, seed: int) -> dict[str, float]:
         "excitatory_share": float((weight[surround_mask(weight)] > 0).float().mean()),
         "like_to_like": correlation(weight),
         "like_to_like_shuffled": correlation(rewired(weight, "shuffled", seed)),
+        "contour": contour(filters, weight),
+        "contour_scrambled": contour(filters, unstructured),
     }
 
 
@@ -92,6 +125,11 @@ def weights_figures(filters: Tensor, weight: Tensor) -> tuple[list[Figure], Arra
         ],
     )
     return [mosaics, scatter], {"filters": _tiles(filters), "laterals": weight[onto].numpy()}
+
+
+def _offsets(steps: Tensor) -> Tensor:
+    """Return a square grid as complex numbers, whose real part counts rows."""
+    return torch.complex(*torch.meshgrid(steps, steps, indexing="ij"))
 
 
 def _tiles(images: Tensor) -> np.ndarray:

@@ -18,7 +18,7 @@ from cortexrun_vision_cnnex.laterals.attach import add_laterals
 from cortexrun_vision_cnnex.laterals.fine_tuning import fine_tune
 from cortexrun_vision_cnnex.laterals.hebbian import Modulation, Wiring, rewired
 from cortexrun_vision_cnnex.laterals.module import WithLaterals, restore
-from cortexrun_vision_cnnex.robustness import strengths
+from cortexrun_vision_cnnex.robustness import connections, strengths
 from cortexrun_vision_cnnex.robustness.evaluation import (
     Scores,
     attack_scores,
@@ -29,6 +29,7 @@ from cortexrun_vision_cnnex.robustness.fast_laterals import FastModulation, Unif
 from cortexrun_vision_cnnex.robustness.network_cache import NetworkCache, arrays, tensors
 
 CONTEXT_IMAGES = 8192
+SCRAMBLED_IMAGES = 1024
 
 
 @dataclass
@@ -69,6 +70,13 @@ class Family:
                 return arrays(strengths.learn_weights(net, self.data.train.images)), None
 
         return dict(sorted(tensors(cached(self.key("weights"), learn)[0]).items()))
+
+    def connection_measures(self) -> dict[str, float]:
+        """Measure the first layer's lateral weights, beside their controls."""
+        images = connections.scrambled(self.data.train.images[:SCRAMBLED_IMAGES], self.seed)
+        unstructured = strengths.learn_weights(self.net, images)["relu1"]
+        filters = self.net.conv1.weight.cpu()
+        return connections.measures(filters, self.weights["relu1"], unstructured, self.seed)
 
     @cached_property
     def median_size(self) -> int:

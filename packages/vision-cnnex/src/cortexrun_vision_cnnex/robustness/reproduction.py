@@ -7,13 +7,12 @@ from typing import Any, get_args
 import pandas as pd
 
 from cortexrun import InputError, Reproduction, Result, Table, hardware
-from cortexrun.stats import mean_interval
 from cortexrun.toolkit import Claim, Plan, borrow_figures, claims_table, run_plan, tally
 from cortexrun_vision_cnnex.robustness import summary
+from cortexrun_vision_cnnex.robustness.claims import TOLERANCE, accuracy_claims, connection_claims
 from cortexrun_vision_cnnex.robustness.run import HOW_CHOSEN
 from cortexrun_vision_cnnex.settings import (
     CITATION,
-    CLEAN,
     CONDITIONS,
     PAPER_MODELS,
     PLUS_MODELS,
@@ -22,9 +21,11 @@ from cortexrun_vision_cnnex.settings import (
 
 SEEDS = 10
 DETAILED_SEEDS = 3
-TOLERANCE = {"mnist": 0.3, "cifar10": 2.0}  # points of clean accuracy
-BALANCED = 0.2  # excitation and inhibition within 3 : 2 of each other
-GAINS = (("awgn", 0.2), ("spn", 0.2), ("awgn", 0.5), ("spn", 0.5))
+INFERRED = (
+    "The paper does not say how dropout acts on a convolution, or which validation images choose "
+    "the strengths. Dropping whole channels and choosing on noisy images were inferred by matching "
+    "its Table 2, so that match is no independent test of either."
+)
 
 
 def reproduce(request: Reproduction) -> Result:
@@ -110,16 +111,17 @@ def _gather(results: list[Result]) -> Result:
                 f"{errors.abs().mean():.2f} points on average, and at most by "
                 f"{errors.abs().max():.2f}."
             )
-            claims += _accuracy_claims(name, rows["accuracy"], cells)
+            claims += accuracy_claims(name, rows["accuracy"])
         else:
             whole.warnings.append(
                 f"{name} is not one of the paper's data sets: it has no cells there."
             )
         whole.notes += summary.verdicts(rows["accuracy"])
-        claims += _connection_claims(name, rows["connections"])
-    whole.notes.append(HOW_CHOSEN)
+        claims += connection_claims(name, rows["connections"])
+    whole.notes += [HOW_CHOSEN, INFERRED]
     caption = (
-        "Networks without a regulariser. Random is the same with the lateral weights shuffled."
+        "Networks have no regulariser unless one is named. Random is the same with the lateral "
+        "weights shuffled, except for contours."
     )
     whole.tables = {
         "claims": claims_table(claims, "The paper's claims", caption),
@@ -130,56 +132,3 @@ def _gather(results: list[Result]) -> Result:
     }
     whole.notes.insert(0, f"The paper's claims: {tally(whole.tables['claims'])}.")
     return whole
-
-
-def _accuracy_claims(name: str, accuracy: pd.DataFrame, means: pd.DataFrame) -> Iterator[Claim]:
-    accuracy = accuracy[accuracy["regulariser"] == "none"]
-    cells = means[means["regulariser"] == "none"].to_dict("records")
-    cell = {(x["model"], x["noise"], x["level"]): x for x in cells}
-    clean = cell["cnn", *CLEAN]
-    yield Claim(
-        f"{name}: the plain network's clean accuracy (%)",
-        clean["accuracy"],
-        "reproduced" if abs(clean["difference"]) <= TOLERANCE[name] else "not reproduced",
-        f"Reproduced if within {TOLERANCE[name]:g} points.",
-        clean["paper"],
-        clean["low"],
-        clean["high"],
-    )
-    for condition in GAINS:
-        published = cell["cnnex", *condition]["paper"] - cell["cnn", *condition]["paper"]
-        if published > 0:
-            ours, low, high = summary.gain(accuracy, "cnnex", "cnn", condition)
-            yield Claim(
-                f"{name}: laterals help under {summary.heading(condition)} (points)",
-                ours,
-                "reproduced" if ours > 0 and not low <= 0 else "not reproduced",
-                "Reproduced if the gain, and any interval, lies above zero.",
-                published,
-                low,
-                high,
-                summary.gain(accuracy, "cnnex-shuffled", "cnn", condition)[0],
-            )
-
-
-def _connection_claims(name: str, connections: pd.DataFrame) -> Iterator[Claim]:
-    rows = connections[connections["regulariser"] == "none"]
-    ours, low, high = mean_interval(rows["balance"])
-    yield Claim(
-        f"{name}: excitation balances inhibition, (E - I) / (E + I)",
-        ours,
-        "reproduced" if abs(ours) <= BALANCED else "not reproduced",
-        f"The paper gives no number; reproduced if within {BALANCED} of zero.",
-        low=low,
-        high=high,
-    )
-    ours, low, high = mean_interval(rows["like_to_like"])
-    yield Claim(
-        f"{name}: like connects to like (correlation of weight with likeness of filters)",
-        ours,
-        "reproduced" if ours > 0 and not low <= 0 else "not reproduced",
-        "The paper gives no number; reproduced if it, and any interval, lies above zero.",
-        low=low,
-        high=high,
-        control=mean_interval(rows["like_to_like_shuffled"])[0],
-    )

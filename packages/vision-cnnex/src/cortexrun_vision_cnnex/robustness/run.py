@@ -174,7 +174,7 @@ def _classes_table(data: ImageSet) -> Table:
 def _add_connections(result: Result, families: list[Family]) -> None:
     rows = [
         {"dataset": x.data.name, "regulariser": x.regulariser, "seed": x.seed}
-        | connections.measures(x.net.conv1.weight.cpu(), x.weights["relu1"], x.seed)
+        | x.connection_measures()
         for x in families
     ]
     table = pd.DataFrame(rows)
