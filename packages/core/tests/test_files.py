@@ -144,6 +144,12 @@ def test_a_cache_that_cannot_be_written_costs_only_time(tmp_path, monkeypatch):
     assert cache.cached("key", counted([]))[1] == {"shape": [2, 3]}
 
 
+def test_what_is_quicker_to_make_than_to_write_is_not_kept(private_cache):
+    blank = np.broadcast_to(np.float32(0), (2**14, 2**14))
+    assert cache.cached("key", lambda: ({"x": blank}, None))[0]["x"].shape == blank.shape
+    assert not list(private_cache.rglob("*.safetensors"))
+
+
 def test_the_cache_keeps_to_its_limit(private_cache, monkeypatch):
     monkeypatch.setattr(cache, "LIMIT_BYTES", 20_000)
     for key in range(5):

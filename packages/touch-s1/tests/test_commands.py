@@ -83,3 +83,19 @@ def test_photographs_give_a_contact_sheet_and_the_same_fields_as_their_maps(
     )
     assert not direct.data[0].simulated
     np.testing.assert_allclose(saved.fields, direct.fields, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--map-size 129 --samples 17000", "--samples 16384 at most"),
+        ("--samples 50 --components 80", "--components 80"),
+        ("--samples 50 --components 20 --noise-floor 60", "--noise-floor 60"),
+        ("--algo ica --components 20 --units 30", "--units 30"),
+    ],
+)
+def test_sizes_that_cannot_work_are_refused_before_simulating(command, monkeypatch, flags, message):
+    monkeypatch.setattr(ContactMaps, "sample", lambda *_: pytest.fail("it simulated first"))
+    status, _, errors = command("touch-s1", *flags.split())
+    assert status == 2
+    assert message in errors

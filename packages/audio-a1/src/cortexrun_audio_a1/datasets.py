@@ -91,6 +91,9 @@ class Sounds(Dataset):
     def directions(self) -> int:
         return self.channels * self.frames
 
+    def planned(self, corpus: Corpus, count: int) -> tuple[int, int]:
+        return count, self.directions()
+
     def corpus(self, source: str) -> Corpus:
         return sources.resolve(source)
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from cortexrun.support.names import printable
 
 
 def _from_array(value: Any) -> Any:
@@ -19,6 +21,7 @@ def _nan_from_null(value: Any) -> Any:
 Number = Annotated[float, BeforeValidator(_nan_from_null)]
 """A float whose NaN is stored as JSON's null."""
 Numbers = Annotated[list[Number], BeforeValidator(_from_array)]
+_Label = Annotated[str, AfterValidator(printable)]
 FileName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.+-]*$")]
 
 
@@ -35,7 +38,7 @@ class Series(Data):
     look of their own.
     """
 
-    label: str
+    label: _Label
     x: Numbers
     y: Numbers
     kind: Literal["line", "bars", "points"] = "line"
@@ -47,12 +50,12 @@ class Series(Data):
 class Panel(Data):
     """What every panel has. Axis labels include their units."""
 
-    title: str = ""
-    xlabel: str = ""
-    ylabel: str = ""
-    xticks: dict[str, float] | None = None
+    title: _Label = ""
+    xlabel: _Label = ""
+    ylabel: _Label = ""
+    xticks: dict[_Label, float] | None = None
     """Label to position, where plain numbers will not do."""
-    yticks: dict[str, float] | None = None
+    yticks: dict[_Label, float] | None = None
 
 
 class Plot(Panel):
@@ -74,7 +77,7 @@ class Heatmap(Panel):
     x: Numbers
     y: Numbers
     values: Annotated[list[Numbers], BeforeValidator(_from_array)]
-    label: str = ""
+    label: _Label = ""
     limits: tuple[float, float] | None = None
     diverging: bool = False
     annotate: bool = False
@@ -100,7 +103,7 @@ class Mosaic(Panel):
     aspect: float = 1.0
     shared_scale: bool = False
     outline: Annotated[list[list[bool]], BeforeValidator(_from_array)] | None = None
-    label: str = ""
+    label: _Label = ""
     tile_width: str = ""
 
     def shown(self, count: int) -> list[int]:
@@ -112,7 +115,7 @@ class Figure(Data):
     """Panels in a grid, saved as figures/NAME.svg, .pdf and .csv."""
 
     name: FileName
-    title: str
+    title: _Label
     caption: str = ""
     panels: list[Annotated[Plot | Heatmap | Mosaic, Field(discriminator="type")]]
     columns: int = 3

@@ -51,7 +51,7 @@ def read_cells(
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
     """Write CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    _retext(table, _FORMULA, "'").to_csv(path, index=False)
+    _retext(table, _FORMULA, "'").to_csv(path, index=False, errors="backslashreplace")
 
 
 def read_table(path: Path, text_columns: Collection[str]) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 from cortexrun.commands.saxe2011.senses import SAXE_CITATION, Published, SaxeSense
 from cortexrun.components import combine, flag
 from cortexrun.findings import borrow_figures, timed
-from cortexrun.interfaces.dataset import Tileable
+from cortexrun.interfaces.dataset import Fusible, Tileable
 from cortexrun.interfaces.experiment import Device, File, Names, Seed
 from cortexrun.interfaces.probes import Respond, responses
 from cortexrun.learners.model import fit_model
@@ -36,6 +36,7 @@ __all__ = [
     "Entry",
     "File",
     "Fitted",
+    "Fusible",
     "Names",
     "Pipeline",
     "Plan",

@@ -13,7 +13,7 @@ from pydantic import Field
 
 from cortexrun import Alteration, Component, InputError, Sense, Stimulus
 from cortexrun.lazy import np
-from cortexrun.toolkit import TrainingSet, file_of, load_from_file
+from cortexrun.toolkit import Fusible, TrainingSet, file_of, load_from_file
 from cortexrun_plasticity import readouts
 from cortexrun_plasticity.readouts import Readout
 from cortexrun_plasticity.training_sets import mixture
@@ -149,15 +149,18 @@ class Syndactyly(Manipulation):
 
     def training_set(self, sense: Sense, share: float) -> TrainingSet:
         # Joining digits changes how a hand grasps, which no change to a finished map can imitate.
-        if sense.settings()["fused"] != "none":
+        normal = sense.training_set()
+        if not isinstance(hand := normal.dataset, Fusible):
+            raise InputError(f"{sense.name} simulates no hand, so no digits can be joined.")
+        if hand.fused_digits():
             raise InputError("--fused would join digits in normal rearing too. Use --digits.")
-        if own := [x.source.name for x in sense.corpora() if not x.source.simulated]:
+        if own := [x.source.name for x in normal.corpora if not x.source.simulated]:
             raise InputError(
                 f"--data {own[0]}: only the simulated hand's digits can be joined. Give grasps "
                 "that were made with the digits joined as --altered-data."
             )
-        fused = sense.model_copy(update={"fused": self.digits})
-        return mixture(sense.training_set(), fused.training_set(), share)
+        fused = hand.fusing(*map(int, self.digits.split("-")))
+        return mixture(normal, replace(normal, dataset=fused), share)
 
     def readout(self, geometry: Mapping[str, Any]) -> Readout:
         return readouts.digit_pairs(geometry, self.digits)

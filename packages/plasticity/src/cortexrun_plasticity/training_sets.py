@@ -20,6 +20,9 @@ class _OfTwo(TrainingSet):
     def key(self) -> list[Any]:
         return [type(self).__name__, self.normal.key(), self.altered.key(), self.share]
 
+    def check_sizes(self, settings: WhiteningSettings) -> None:
+        self.normal.check_sizes(settings)
+
     def forget(self) -> None:
         super().forget()
         self.normal.forget()

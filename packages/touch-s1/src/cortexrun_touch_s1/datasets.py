@@ -107,6 +107,15 @@ class ContactMaps(MapSettings, Dataset):
         content = checksum([neutral, *grasps, *layout])
         return GlovePhotographs(Source(name=source, checksum=content), tuple(grasps), neutral)
 
+    def fusing(self, first: int, second: int) -> ContactMaps:
+        """Return the same dataset with two adjacent digits joined; 1 is the thumb."""
+        return self.build(self.settings() | {"fused": f"{first}-{second}"})
+
+    def planned(self, corpus: Corpus, count: int) -> tuple[int, int] | None:
+        if isinstance(corpus, GlovePhotographs):
+            return min(count, len(corpus.files)), self.map_size**2
+        return None if corpus.files else (count, self.map_size**2)
+
     def stimuli(self, corpus: Corpus, seed: int) -> Iterator[Stimulus]:
         yield from _stimuli(corpus, self.draw(corpus, None, seed))
 

@@ -53,3 +53,7 @@ class MapSettings(SkinSettings):
     shape: tuple[int, int] | None = Field(
         None, description="Rows and columns of a map, where an array leaves that open."
     )
+
+    def fused_digits(self) -> tuple[int, ...]:
+        """Return the digits that move as one, such as (3, 4), or () if none do."""
+        return () if self.fused == "none" else tuple(map(int, self.fused.split("-")))

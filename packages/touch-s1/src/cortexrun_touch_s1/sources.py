@@ -37,9 +37,12 @@ def simulated(settings: MapSettings, count: int, seed: int) -> Drawn:
     from cortexrun_touch_s1.simulate import simulate_grasps
 
     _check_size(count, settings.map_size**2)
-    pair = () if settings.fused == "none" else tuple(map(int, settings.fused.split("-")))
     made = simulate_grasps(
-        count, size=settings.map_size, fused=pair, species=settings.grips, seed=seed
+        count,
+        size=settings.map_size,
+        fused=settings.fused_digits(),
+        species=settings.grips,
+        seed=seed,
     )
     return Drawn(made.maps, made.layout, {"grip": made.grips.tolist()}, count)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import re
 import sys
@@ -23,6 +24,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         from cortexrun.cli.completion import complete
 
         complete()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # for file names that are not UTF-8
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         _dispatch(list(sys.argv[1:] if arguments is None else arguments))
     except InputError as error:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Literal, NoReturn, Self
 
 from pydantic import Field, PositiveInt
@@ -13,6 +12,7 @@ from cortexrun import registry
 from cortexrun.arrays import as_stack, read_array, require_finite
 from cortexrun.components import combine
 from cortexrun.errors import InputError
+from cortexrun.files import user_path
 from cortexrun.findings import Source, timed
 from cortexrun.interfaces.analysis import Fields, Recording
 from cortexrun.interfaces.experiment import CellsFile, Experiment, File, Seed
@@ -76,7 +76,7 @@ class Measure(Experiment):
         return result
 
     def _read(self) -> np.ndarray:
-        path = Path(self.file)
+        path = user_path(self.file)
         array, usual = read_array(path, self.variable), _recording(self.sense).usual_shape
         stack = as_stack(array, path, self.unit_axis, self.shape, usual=usual)
         if len(stack) > MAX_UNITS or stack.size > MAX_FIELD_VALUES:

@@ -71,6 +71,13 @@ class Dataset(Component):
         """Return the most directions along which samples can vary, if the settings decide that."""
         return None
 
+    def planned(self, corpus: Corpus, count: int) -> tuple[int, int] | None:
+        """Return the most samples that `sample` gives, and the features of each, if known unread.
+
+        A run then refuses sizes that cannot work before any sample is drawn.
+        """
+        return None
+
     def on(self, device: str) -> Self:
         """Return the dataset that draws the same samples on a device, if it can use one."""
         return self
@@ -88,3 +95,14 @@ class Tileable(Protocol):
 
     def normalise(self, patches: np.ndarray) -> np.ndarray:
         """Turn windows (..., rows, columns) into samples, each on its own; zeros stay zeros."""
+
+
+@runtime_checkable
+class Fusible(Protocol):
+    """A Dataset that simulates a hand whose digits can be joined."""
+
+    def fused_digits(self) -> tuple[int, ...]:
+        """Return the digits that move as one, such as (3, 4), or () if none do."""
+
+    def fusing(self, first: int, second: int) -> Dataset:
+        """Return the same dataset with two adjacent digits joined; 1 is the thumb."""

@@ -78,6 +78,15 @@ class Learner(Component):
         """Return the responses (samples, units) to whitened data."""
         return data @ weights.filters.T
 
+    def refusal(self, components: int) -> str | None:
+        """Return why these settings cannot work with so many whitened components, if so."""
+        if self.needs_white_data and self.units > components:
+            return (
+                f"--units {self.units}: {self.name} has at most a unit per component. The largest "
+                f"value that works is {components}; for more, raise --components."
+            )
+        return None
+
     def can_resume(self) -> bool:
         """Say whether `learn` goes on from `Problem.start`."""
         return False

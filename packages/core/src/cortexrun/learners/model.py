@@ -213,13 +213,8 @@ def fit_models(
     They have one problem, or one each of the same shape.
     """
     problems = [problems] * len(learners) if isinstance(problems, Problem) else problems
-    first, components = learners[0], problems[0].data.shape[1]
-    if first.needs_white_data and first.units > components:
-        message = (
-            f"--units {first.units}: {first.name} has at most a unit per component. The largest "
-            f"value that works is {components}; for more, raise --components."
-        )
-        yield from (InputError(message) for _ in learners)
+    if refusal := learners[0].refusal(problems[0].data.shape[1]):
+        yield from (InputError(refusal) for _ in learners)
         return
     generators = [torch.Generator(problems[0].data.device).manual_seed(seed) for seed in seeds]
     outcomes = learn_across(learners, problems, generators)

@@ -13,6 +13,7 @@ from cortexrun.figures import Figure
 from cortexrun.findings import Findings
 from cortexrun.reports import display
 from cortexrun.reports.figure_files import as_svg, save_figure
+from cortexrun.support.names import printable
 from cortexrun.support.progress import track
 
 _NOTEBOOK_FIGURES = 8
@@ -30,14 +31,15 @@ def write_report(result: Findings, folder: Path) -> None:
         save_figure(figure, result.arrays, folder / "figures", _stamp(result, figure))
         for figure in track(result.figures, "Drawing")
     ]
-    (folder / "report.html").write_text(_html(result, svgs, saved=True), encoding="utf-8")
+    page = printable(_html(result, svgs, saved=True))
+    (folder / "report.html").write_text(page, encoding="utf-8")
 
 
 def result_html(result: Findings) -> str:
     """Return the report as a notebook shows it, with its first few figures."""
     figures = result.figures[:_NOTEBOOK_FIGURES]
     svgs = [as_svg(figure, result.arrays, _stamp(result, figure)) for figure in figures]
-    return _html(result, svgs, saved=False)
+    return printable(_html(result, svgs, saved=False))
 
 
 def _stamp(result: Findings, figure: Figure) -> str:

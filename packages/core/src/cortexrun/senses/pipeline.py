@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from cortexrun import hardware
+from cortexrun.errors import InputError
 from cortexrun.findings import timed
 from cortexrun.interfaces.analysis import Analysis, Fields, Measurement
 from cortexrun.lazy import np
@@ -47,6 +48,8 @@ class Pipeline:
 
     def run(self) -> Result:
         """Take the four steps in turn."""
+        if self.whitening.components and (why := self.learner.refusal(self.whitening.components)):
+            raise InputError(why)
         prepared = self.prepare()
         fitted = self.fit(prepared)
         found = self.measure(fitted)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cortexrun.arrays import require_finite
+from cortexrun.components import flag
 from cortexrun.errors import InputError
 from cortexrun.findings import Corpus, timed
 from cortexrun.interfaces.analysis import Measurement
@@ -15,6 +16,7 @@ from cortexrun.interfaces.dataset import Alteration, Dataset, Samples
 from cortexrun.lazy import np, torch
 from cortexrun.learners.base import Problem
 from cortexrun.learners.whitening import (
+    MAX_SIDE,
     Principal,
     WhiteningSettings,
     principal_components,
@@ -82,9 +84,30 @@ class TrainingSet:
     def prepare(self, settings: WhiteningSettings, device: torch.device) -> Prepared:
         """Whiten the samples. They and their principal components are cached for any learner."""
         if (key := digest([settings.key(), str(device)])) not in self._latest:
+            self.check_sizes(settings)
             self._latest = {}  # two whitenings need not be in memory at once
             self._latest = {key: self._whitened(settings, device)}
         return self._latest[key]
+
+    def check_sizes(self, settings: WhiteningSettings) -> None:
+        """Refuse, before the samples are drawn, sizes that no samples could be whitened with."""
+        plans = [plan for x in self.corpora if (plan := self.dataset.planned(x, self.count))]
+        if len(plans) < len(self.corpora):
+            return
+        each, features = min(plans)  # corpora are sampled equally
+        if min(each * len(plans), features) > MAX_SIDE:
+            raise InputError(
+                f"--samples {self.count}: with over {MAX_SIDE:,} samples, each may have at most "
+                f"{MAX_SIDE:,} features, and these have {features:,}. Give --samples "
+                f"{MAX_SIDE // len(plans)} at most, or make them smaller, as --map-size does."
+            )
+        most = min(each * len(plans) - 1, features)
+        for name in ("components", "noise_floor"):
+            if (value := getattr(settings, name) or 0) > most:
+                raise InputError(
+                    f"{flag(name)} {value}: {each * len(plans):,} samples of {features:,} features "
+                    f"vary along at most {most} directions. Lower it to {most} or less."
+                )
 
     def _whitened(self, settings: WhiteningSettings, device: torch.device) -> Prepared:
         seconds: dict[str, float] = {}

@@ -9,6 +9,8 @@ from pathlib import Path
 from tokenize import TokenError
 from typing import Any
 
+from pydantic_core import PydanticSerializationError
+
 from cortexrun.errors import InputError
 from cortexrun.figures import Data, Figure, FileName
 from cortexrun.findings import Findings, Score, Source, Table
@@ -92,7 +94,16 @@ def write_findings(
     for name, tensors in findings.tensors.items():
         arrays = {key: np.asarray(x, order="C") for key, x in tensors.items()}
         (folder / f"{name}.safetensors").write_bytes(serialise(arrays))
-    (folder / RECORD).write_text(record.model_dump_json(indent=1) + "\n", encoding="utf-8")
+    (folder / RECORD).write_text(_as_json(record) + "\n", encoding="utf-8")
+
+
+def _as_json(record: Record) -> str:
+    try:
+        return record.model_dump_json(indent=1)
+    except PydanticSerializationError:
+        # It holds a file name that is not UTF-8, which only Python's slower encoder can escape.
+        with_nulls = json.loads(json.dumps(record.model_dump()), parse_constant=lambda _: None)
+        return json.dumps(with_nulls, indent=1)
 
 
 def read_record(folder: Path) -> Record:
