@@ -18,7 +18,7 @@ MODULES = {
     "cortexrun.sklearn": ["Cortex"],
     "cortexrun.figures": ["Figure", "Plot", "Series", "Heatmap", "Mosaic"],
     "cortexrun.stats": ["Histogram", "bootstrap", "score_histograms", "plot_histogram"],
-    "cortexrun.files": ["find_files", "file_corpus", "download"],
+    "cortexrun.files": ["user_path", "find_files", "file_corpus", "download"],
     "cortexrun.arrays": ["read_array"],
     "cortexrun.testing": ["check", "components"],
 }

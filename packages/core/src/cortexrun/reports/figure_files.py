@@ -23,6 +23,7 @@ _PAGE = b"""
 
 def as_svg(figure: Figure, arrays: Mapping[str, np.ndarray], stamp: str = "") -> bytes:
     """Draw a figure as SVG, in which text stays text. `stamp` is printed in its corner."""
+    figure = Figure.model_validate(figure.model_dump())  # a copy's new labels were never checked
     with styled():
         canvas = draw(figure, arrays, stamp)
         canvas.savefig(file := io.BytesIO(), format="svg", metadata={"Date": None})
