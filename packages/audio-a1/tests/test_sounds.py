@@ -1,5 +1,6 @@
 import hashlib
 import shutil
+import tempfile
 import tracemalloc
 from dataclasses import replace
 from pathlib import Path
@@ -7,9 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import cortexrun
 from cortexrun import Alteration, InputError
-from cortexrun_audio_a1 import centre_frequencies, gammatonegram, recordings, sources
+from cortexrun_audio_a1 import centre_frequencies, gammatonegram, listening, sources, waveforms
 from cortexrun_audio_a1.datasets import Sounds
+from cortexrun_audio_a1.recordings import SoundFile
 
 PLAIN = Sounds(compression="none", adaptation_ms=0)
 
@@ -56,7 +59,7 @@ def test_every_format_and_rate_gives_the_same_gammatonegram(
 
 
 def test_segments_are_windows_of_the_levelled_gammatonegram(record, monkeypatch):
-    monkeypatch.setattr(recordings, "BLOCK_VALUES", 1234)
+    monkeypatch.setattr(waveforms, "BLOCK_VALUES", 1234)
     wave = 0.05 * np.random.default_rng(1).standard_normal(40_000)
     samples = draw(record("a.wav", wave, subtype="FLOAT"), 100)
     whole = gammatonegram(wave / np.abs(wave).mean(), 20_000)
@@ -109,7 +112,7 @@ def test_only_sound_that_reaches_the_top_channel_is_learned_from(record):
         draw(record("speech.wav", 1.0, 16_000).parent, dataset=Sounds(**FERRET))
 
 
-@pytest.mark.parametrize("scale", [1e-6, 1e6])
+@pytest.mark.parametrize("scale", [1e-20, 1e-6, 1e6])
 def test_corpora_are_brought_to_one_level(record, scale):
     wave = np.random.default_rng(1).standard_normal(20_000)
     first, second = (
@@ -192,7 +195,7 @@ def test_a_folder_as_people_keep_it(record):
 
 
 def test_memory_does_not_follow_the_length_of_a_recording(record, monkeypatch):
-    monkeypatch.setattr(recordings, "BLOCK_VALUES", 2**15)
+    monkeypatch.setattr(waveforms, "BLOCK_VALUES", 2**15)
     path = record("long.wav", 200.0)
     draw(record("warm-up.wav", 1.0))
     tracemalloc.start()
@@ -200,6 +203,44 @@ def test_memory_does_not_follow_the_length_of_a_recording(record, monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 3e6  # the waveform is 16 MB, and its gammatonegram 5 MB
+
+
+def test_each_recording_is_decoded_once(record, monkeypatch):
+    decoded, source = [], SoundFile.source
+    monkeypatch.setattr(SoundFile, "source", lambda x: decoded.append(x.path.name) or source(x))
+    record("a.wav", 20.0)
+    draw(record("b.wav", 20.0).parent, 10)
+    assert sorted(decoded) == ["a.wav", "b.wav"]
+
+
+@pytest.mark.parametrize("obstacle", ["limit", "no temporary folder"])
+def test_sound_that_cannot_be_set_aside_gives_the_same_samples(record, monkeypatch, obstacle):
+    monkeypatch.setattr(waveforms, "BLOCK_VALUES", 2**13)
+    record("a.wav", 2.0)
+    folder = record("b.wav", 3.0).parent
+    expected = draw(folder, 10, Sounds()).values
+    if obstacle == "limit":
+        monkeypatch.setattr(listening, "SPOOL_BYTES", 70_000)
+    else:
+        monkeypatch.setattr(tempfile, "tempdir", str(folder / "absent"))
+    np.testing.assert_array_equal(draw(folder, 10, Sounds()).values, expected)
+
+
+def test_overlapping_samples_have_a_small_form_that_gives_them_back(record):
+    record("a.wav", 4.0)
+    record("b.wav", np.zeros(9000))
+    samples = draw(record("c.wav", 7.0, 44_100).parent, 1000, Sounds())
+    assert samples.overlapping.sheet.nbytes < samples.values.nbytes / 20
+    np.testing.assert_array_equal(samples.overlapping.cut(), samples.values)
+    assert replace(samples, values=2 * samples.values).overlapping is None
+
+
+def test_a_run_from_the_cache_learns_the_same(record, monkeypatch):
+    settings = {"data": record("a.wav", 4.0), "samples": 300, "channels": 8, "frames": 6}
+    settings |= {"algo": "kmeans", "components": 6, "units": 4, "probe": False}
+    cold = cortexrun.run("audio-a1", **settings)
+    monkeypatch.setattr(Sounds, "sample", None)
+    np.testing.assert_array_equal(cortexrun.run("audio-a1", **settings).fields, cold.fields)
 
 
 class Tone(Alteration):
@@ -211,7 +252,7 @@ class Tone(Alteration):
 
 
 def test_an_alteration_acts_on_levelled_sound_and_moves_no_segment(record, monkeypatch):
-    monkeypatch.setattr(recordings, "BLOCK_VALUES", 1237)
+    monkeypatch.setattr(waveforms, "BLOCK_VALUES", 1237)
     path = record("a.wav", 3.0, 44_100)
     normal, altered = (draw(path, alteration=change).values for change in (None, Tone()))
     # A tone whose phase broke between blocks would splash into the low channels.

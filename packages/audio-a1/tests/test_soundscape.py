@@ -4,6 +4,8 @@ from importlib.resources import files
 import numpy as np
 import pytest
 
+from cortexrun import InputError
+from cortexrun_audio_a1.datasets import Sounds
 from cortexrun_audio_a1.recordings import SoundFile
 from cortexrun_audio_a1.soundscape import simulate
 from cortexrun_audio_a1.soundscape.statistics import mismatch_db, sound_statistics
@@ -34,3 +36,26 @@ def test_clips_follow_their_seed_and_are_called_simulated(corpus):
 def test_the_stored_targets_are_those_of_the_real_recordings(real_data, corpus, folder):
     recordings = [SoundFile(path) for path in resolve(str(real_data / "sounds" / folder)).files]
     assert max(mismatch_db(sound_statistics(recordings), TARGETS[corpus]).values()) < 0.05
+
+
+WIDE = Sounds(
+    channels=34, low_hz=500, high_hz=22_627, spacing="log", compression="none", adaptation_ms=0
+)
+
+
+def test_simulated_nature_reaches_channels_that_simulated_speech_cannot():
+    clips = simulate("simulated-nature", 0, clips=10, high_hz=WIDE.high_hz)
+    sheets = [WIDE.sheet(np.concatenate(list(clip.blocks(48_000))), 48_000) for clip in clips]
+    level_db = 20 * np.log10(np.median(np.hstack(sheets), axis=1))
+    assert 5 < level_db[20] - level_db[-1] < 35  # at 4.7 and 20 kHz; real recordings give 31
+    with pytest.raises(InputError, match="--data simulated-nature"):
+        WIDE.corpus("simulated-speech")
+
+
+def test_simulated_nature_has_the_spectrum_of_real_recordings_up_to_20_khz(real_data):
+    def level_db(source):
+        values = WIDE.sample(WIDE.corpus(str(source)), 2000, 0).values
+        return (20 * np.log10(values + 10**-2.5)).mean(axis=(0, 2))
+
+    gap = level_db("simulated-nature") - level_db(real_data / "sounds/natural")
+    assert np.sqrt(np.mean(gap**2)) < 2.5, gap

@@ -1,7 +1,7 @@
 """The receptor model: a front end, compression and adaptation, applied to a stream of sound."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -67,9 +67,9 @@ class Cochlea:
         """Where the frames lie in a waveform at `self.rate`."""
         return Framing(self.rate, self.frame_s, self.window_s)
 
-    def amplitudes(self, blocks: Iterable[np.ndarray], device: str = "cpu") -> Iterator[np.ndarray]:
-        """Yield the gammatonegram, (frames, channels), of successive blocks of one waveform."""
-        return map(start_front_end(self.front_end, self.centres_hz, self.framing, device), blocks)
+    def start_front_end(self, device: str = "cpu") -> Callable[[np.ndarray], np.ndarray]:
+        """Return what turns one waveform's successive blocks into (frames, channels)."""
+        return start_front_end(self.front_end, self.centres_hz, self.framing, device)
 
     def transduce(self, amplitudes: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """Compress and adapt successive blocks, (frames, channels), of a levelled gammatonegram."""
@@ -88,7 +88,7 @@ class Cochlea:
 
     def stream(self, blocks: Iterable[np.ndarray], device: str = "cpu") -> Iterator[np.ndarray]:
         """Yield the response, (frames, channels), to successive blocks of one levelled waveform."""
-        return self.transduce(self.amplitudes(blocks, device))
+        return self.transduce(map(self.start_front_end(device), blocks))
 
     def __call__(self, wave: np.ndarray) -> np.ndarray:
         """Return the response, (frames, channels), to a whole levelled waveform at `self.rate`."""

@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import asdict
+from itertools import chain
 from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
 from cortexrun import Alteration, Corpus, Dataset, InputError, Samples, Stimulus
 from cortexrun.lazy import np
-from cortexrun.toolkit import MAX_THREADS, in_threads
+from cortexrun.toolkit import MAX_THREADS, Overlapping, in_threads
 from cortexrun_audio_a1 import sources
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from cortexrun_audio_a1.cochlea import Cochlea
-    from cortexrun_audio_a1.recordings import Clip
+    from cortexrun_audio_a1.listening import Heard, Spool
     from cortexrun_audio_a1.segments import Survey
+    from cortexrun_audio_a1.waveforms import Clip
 
 MAX_BINS = 16_384
-REMEMBERED_VALUES = 2**25  # of a corpus's sound, kept from the first pass for the second
+_SPOOL_MEMORY_BYTES = 2**26
 
 
 class Sounds(Dataset):
@@ -95,7 +98,9 @@ class Sounds(Dataset):
         return count, self.directions()
 
     def corpus(self, source: str) -> Corpus:
-        return sources.resolve(source)
+        corpus = sources.resolve(source)
+        sources.require_reach(corpus, self.cochlea().centres_hz[-1])
+        return corpus
 
     def on(self, device: str) -> Self:
         moved = self.model_copy()
@@ -126,11 +131,12 @@ class Sounds(Dataset):
         Each is (samples,) or (samples, tracks) at `rate` Hz. Silence does not count, and waveforms
         that hold nothing else have a level of 1.
         """
-        from cortexrun_audio_a1.segments import amplitude_envelope, mean_amplitude
+        from cortexrun_audio_a1.listening import listen
+        from cortexrun_audio_a1.segments import find_level
+        from cortexrun_audio_a1.waveforms import Waveform
 
-        working_rate = self.cochlea().rate
-        envelopes = [amplitude_envelope(_clip(wave, rate), working_rate) for wave in waves]
-        return mean_amplitude(envelopes, self.silence_db)[0] or 1.0
+        envelopes = [listen(Waveform(wave, rate), self.cochlea()).envelope for wave in waves]
+        return find_level(envelopes, self.silence_db)[0] or 1.0
 
     def sheet(self, wave: ArrayLike, rate: float, level: float | None = None) -> np.ndarray:
         """Return the response to a waveform, (channels, frames), of which samples are windows.
@@ -139,126 +145,136 @@ class Sounds(Dataset):
         default is its own. Frame k covers `window_ms` from k times `frame_ms` on. Given a level, it
         depends on no later sound, but for the ringing of the resampler.
         """
-        from cortexrun_audio_a1.segments import play
+        from cortexrun_audio_a1.listening import respond
+        from cortexrun_audio_a1.waveforms import Waveform
 
-        cochlea, level = self.cochlea(), self.level([wave], rate) if level is None else level
+        level = self.level([wave], rate) if level is None else level
         if not 0 < level < np.inf:
             raise InputError(f"level={level} must be a mean amplitude, above zero.")
-        sounds = play(_clip(wave, rate), cochlea.rate, level)
-        blocks = cochlea.stream((sound.values for sound in sounds), self._device)
-        return np.concatenate([np.empty((0, self.channels), np.float32), *blocks]).T.copy()
+        return self._joined(respond(Waveform(wave, rate), self.cochlea(), level, self._device))
 
     def stimuli(self, corpus: Corpus, seed: int) -> Iterator[Stimulus]:
         """Stream the levelled waveforms in blocks, each with its `rate` and `start_s`."""
-        from cortexrun_audio_a1.segments import play
+        from cortexrun_audio_a1.listening import as_stimuli
 
-        recordings, rate = self._recordings(corpus, seed), self.cochlea().rate
-        found = self._survey(corpus, recordings, rate)
-        for recording in recordings:
-            yield from play(recording, rate, found.mean_amplitude)
+        heard, _, found = self._survey(corpus, seed)
+        rate = self.cochlea().rate
+        for clip in (one.clip for one in heard):
+            blocks = (block / np.float32(found.level) for block in clip.blocks(rate))
+            yield from as_stimuli(clip.name, blocks, rate)
 
     def sample(
         self, corpus: Corpus, count: int, seed: int, alteration: Alteration | None = None
     ) -> Samples:
-        from cortexrun_audio_a1.segments import (
-            Remembered,
-            choose_starts,
-            cut_segments,
-            play,
-            waves_of,
-        )
+        from cortexrun_audio_a1.listening import Spool, recall, respond
+        from cortexrun_audio_a1.segments import choose_starts, cut_segments
 
-        recordings, cochlea = self._recordings(corpus, seed), self.cochlea()
-        room = min(REMEMBERED_VALUES, count * self.channels * self.frames)
-        recordings = [Remembered(x, room // len(recordings)) for x in recordings]
-        found = self._survey(corpus, recordings, cochlea.rate)
-        rng = np.random.default_rng(seed)
-        starts = choose_starts(found, count, rng)
-        rows = np.split(rng.permutation(count), np.cumsum([len(x) for x in starts])[:-1])
+        cochlea, rng = self.cochlea(), np.random.default_rng(seed)
         values = np.empty((count, self.channels, self.frames), np.float32)
+        with closing(Spool(min(values.nbytes, _SPOOL_MEMORY_BYTES))) as spool:
+            # An alteration needs the level first, so altered sound is decoded twice.
+            heard, lost, found = self._survey(corpus, seed, None if alteration else spool)
+            starts = choose_starts(found, count, rng)
+            rows = np.split(rng.permutation(count), np.cumsum([len(x) for x in starts])[:-1])
+            # Where segments overlap much, the cache keeps the sheets in their place.
+            overlapping = 4 * found.seconds / cochlea.frame_s < count * self.frames
 
-        def cut(index: int) -> None:
-            sounds = play(recordings[index], cochlea.rate, found.mean_amplitude)
-            waves = waves_of(sounds, alteration, np.random.default_rng([seed, index, 1]))
-            cut_segments(cochlea.stream(waves, self._device), starts[index], values, rows[index])
+            def cut(index: int) -> list[np.ndarray]:
+                stream: Iterable[np.ndarray]
+                if alteration:
+                    altered = alteration, np.random.default_rng([seed, index, 1])
+                    stream = respond(heard[index].clip, cochlea, found.level, self._device, altered)
+                else:
+                    stream = recall(heard[index], spool, cochlea, found.level, self._device)
+                kept = list(stream) if overlapping else []
+                cut_segments(kept or stream, starts[index], values, rows[index])
+                return kept
 
-        drawn = [index for index, some in enumerate(starts) if len(some)]
-        most = 1 if alteration else MAX_THREADS  # A user's alteration may not be safe in threads.
-        in_threads(cut, drawn, f"Filtering {corpus.source.name}", most)
-        return Samples(
+            drawn = [index for index, some in enumerate(starts) if len(some)]
+            most = 1 if alteration else MAX_THREADS  # Users' code may not be safe in threads.
+            sheets = in_threads(cut, drawn, f"Sampling {corpus.source.name}", most)
+        samples = Samples(
             values,
             geometry=asdict(cochlea) | {"centres_hz": list(cochlea.centres_hz)},
             counts={
-                "recordings": len(recordings),
+                "recordings": len(heard) + len(lost),
                 "short_recordings": found.short_recordings,
                 "silent_recordings": found.silent_recordings,
+                "out_of_range_recordings": len(lost),
                 "seconds": round(found.seconds, 2),
                 "silent_seconds": round(found.silent_seconds, 2),
                 "distinct_segments": min(count, found.positions),
             },
-            warnings=tuple(_warnings(corpus, found, count)),
+            warnings=tuple(self._warnings(corpus.source.name, lost, found, count)),
         )
+        if not overlapping:
+            return samples
+        columns, first = np.empty(count, np.int64), 0
+        for index, sheet in zip(drawn, sheets, strict=True):
+            columns[rows[index]] = first + starts[index]
+            first += sum(map(len, sheet))
+        return samples.cached_as(Overlapping(self._joined(chain(*sheets)), columns, self.frames))
 
-    def _recordings(self, corpus: Corpus, seed: int) -> Sequence[Clip]:
-        from cortexrun_audio_a1 import soundscape
-        from cortexrun_audio_a1.recordings import SoundFile
+    def _joined(self, blocks: Iterable[np.ndarray]) -> np.ndarray:
+        """Return blocks, each (frames, channels), as one sheet, (channels, frames)."""
+        parts = [block.T for block in blocks]
+        sheet = np.empty((self.channels, sum(part.shape[1] for part in parts)), np.float32)
+        return np.concatenate(parts, axis=1, out=sheet) if parts else sheet
 
-        top_hz = self.cochlea().centres_hz[-1]
-        if not corpus.source.simulated:
-            recordings = [SoundFile(path) for path in corpus.files]
-            for recording in recordings:
-                recording.check(top_hz)
-            return recordings
-        if self.high_hz > soundscape.TOP_HZ:
-            raise InputError(
-                f"{corpus.source.name} holds nothing above {soundscape.TOP_HZ} Hz. Set --high-hz "
-                f"{soundscape.TOP_HZ} or less, or give recordings with --data."
-            )
-        return soundscape.simulate(corpus.source.name, seed)
+    def _survey(
+        self, corpus: Corpus, seed: int, spool: Spool | None = None
+    ) -> tuple[list[Heard], list[Heard], Survey]:
+        """Play a corpus. Return the clips that the channels hear, the rest, and a survey."""
+        from cortexrun_audio_a1.band import BandMeter
+        from cortexrun_audio_a1.listening import listen
+        from cortexrun_audio_a1.segments import survey
 
-    def _survey(self, corpus: Corpus, recordings: Sequence[Clip], rate: int) -> Survey:
-        from cortexrun_audio_a1.segments import amplitude_envelope, survey
+        name, cochlea = corpus.source.name, self.cochlea()
 
-        name = corpus.source.name
-        envelopes = in_threads(lambda x: amplitude_envelope(x, rate), recordings, f"Reading {name}")
-        framing = self.cochlea().framing
-        found = survey(envelopes, framing, self.frames, self.silence_db, self.max_silent_share)
+        def play(clip: Clip) -> Heard:
+            meter = None if corpus.source.simulated else BandMeter(self.low_hz, self.high_hz)
+            return listen(clip, cochlea, meter, spool, self._device)
+
+        played = in_threads(play, sources.clips(corpus, seed, self.high_hz), f"Reading {name}")
+        heard = [one for one in played if one.lost_hz is None]
+        lost = [one for one in played if one.lost_hz is not None]
+        envelopes = [one.envelope for one in heard]
+        if sum(len(one.envelope) for one in lost) > sum(map(np.count_nonzero, envelopes)):
+            raise InputError(f"{name}: {self._out_of_range(lost)}")
+        found = survey(
+            envelopes, cochlea.framing, self.frames, self.silence_db, self.max_silent_share
+        )
         if not found.positions:
             segment_ms = (self.frames - 1) * self.frame_ms + self.window_ms
             raise InputError(
-                f"{name} holds no unbroken {segment_ms:g} ms of sound: of its "
-                f"{len(recordings)} recordings, {found.short_recordings} are too short and "
+                f"{name} holds no unbroken {segment_ms:g} ms of sound: of its {len(heard)} "
+                f"recordings, {found.short_recordings} are too short and "
                 f"{found.silent_recordings} too silent. Give longer sounds, lower --frames, or "
                 "allow gaps with --max-silent-share."
             )
-        return found
+        return heard, lost, found
 
-
-def _clip(wave: ArrayLike, rate: float) -> Clip:
-    from cortexrun_audio_a1.recordings import MAX_RATE_HZ, Waveform
-    from cortexrun_audio_a1.waveforms import as_waveform
-
-    if not 1000 <= rate <= MAX_RATE_HZ:
-        raise InputError(f"rate={rate} must be in Hz, from 1,000 to {MAX_RATE_HZ:,}.")
-    return Waveform(as_waveform(wave), rate)
-
-
-def _warnings(corpus: Corpus, found: Survey, count: int) -> Iterator[str]:
-    from cortexrun_audio_a1.recordings import SoundFile
-
-    name = corpus.source.name
-    if cut := [path for path in corpus.files if SoundFile(path).ends_early()]:
-        yield (
-            f"{name}: {len(cut)} recording(s), such as {cut[0]}, end before their header says, and "
-            "were used as far as they go. If they were cut short in copying, copy them again."
+    def _out_of_range(self, lost: list[Heard]) -> str:
+        """Say where the sound of these clips lies, and which flag would admit it."""
+        hz = lost[0].lost_hz or 0
+        advice = "Raise --high-hz above" if hz > self.low_hz else "Lower --low-hz below"
+        return (
+            f"the sound of {len(lost)} recording(s) lies outside the channels, which span "
+            f"{self.low_hz:g} to {self.high_hz:g} Hz and hear only its background. That of "
+            f"{lost[0].clip.name} lies near {float(f'{hz:.2g}'):g} Hz. {advice} that, or filter "
+            "it out if it is noise."
         )
-    if found.short_recordings or found.silent_recordings:
-        yield (
-            f"{name}: {found.short_recordings} recordings are shorter than a segment and "
-            f"{found.silent_recordings} have no segment free of silence. They were not sampled."
-        )
-    if found.positions < count:
-        yield (
-            f"{name} holds only {found.positions:,} distinct segments, so they were repeated to "
-            f"make {count:,}. Give more sound, or lower --samples."
-        )
+
+    def _warnings(self, name: str, lost: list[Heard], found: Survey, count: int) -> Iterator[str]:
+        if lost:
+            yield f"{name}: {self._out_of_range(lost)} These recordings were not sampled."
+        if found.short_recordings or found.silent_recordings:
+            yield (
+                f"{name}: {found.short_recordings} recordings are shorter than a segment and "
+                f"{found.silent_recordings} have no segment free of silence. They were not sampled."
+            )
+        if found.positions < count:
+            yield (
+                f"{name} holds only {found.positions:,} distinct segments, so they were repeated "
+                f"to make {count:,}. Give more sound, or lower --samples."
+            )

@@ -24,7 +24,7 @@ from cortexrun_audio_a1.filterbank import (
     design_filters,
     frequency_response,
 )
-from cortexrun_audio_a1.waveforms import as_waveform
+from cortexrun_audio_a1.waveforms import as_mono
 
 FrontEnd = Literal["filterbank", "fft"]
 
@@ -173,7 +173,7 @@ def gammatonegram(
     each filter's RMS output, and `fft` weights a Hann-windowed FFT's amplitudes by each filter's
     gain. `device` is cpu, cuda or auto.
     """
-    samples = as_waveform(wave)
+    samples = as_mono(wave)
     if not 0 < low_hz < high_hz or channels < 1:
         raise InputError(
             f"There cannot be {channels} channels from low_hz={low_hz:g} to high_hz={high_hz:g}. "

@@ -1,26 +1,20 @@
-"""Levelling a corpus and drawing segments from it, in two streaming passes.
+"""A corpus's level, the segments of it that hold sound, and drawing and cutting them."""
 
-The first pass notes the amplitude of every 10 ms of sound. That fixes the corpus's level and where
-a segment may start. The second pass filters the recordings and keeps only the segments drawn.
-"""
-
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from cortexrun import Alteration, InputError, Stimulus
+from cortexrun import InputError
 from cortexrun_audio_a1.front_ends import Framing
-from cortexrun_audio_a1.recordings import Clip
-
-HOP_S = 0.010  # Level and silence are judged in hops of this length, whatever the frames are.
+from cortexrun_audio_a1.listening import HOP_S
 
 
 @dataclass(frozen=True)
 class Survey:
-    """What the first pass finds. `starts` holds, per recording, the frames that may be drawn."""
+    """A corpus's level and its counts. `starts` holds each clip's frames that may be drawn."""
 
-    mean_amplitude: float
+    level: float
     starts: list[np.ndarray]
     seconds: float
     silent_seconds: float
@@ -32,43 +26,7 @@ class Survey:
         return sum(len(starts) for starts in self.starts)
 
 
-class Remembered:
-    """A recording that is decoded only once, if it has no more than `limit` samples."""
-
-    def __init__(self, recording: Clip, limit: int) -> None:
-        self.name, self._recording, self._limit = recording.name, recording, limit
-        self._kept: dict[int, list[np.ndarray]] = {}
-
-    def blocks(self, rate: int) -> Iterator[np.ndarray]:
-        """Yield the waveform at `rate` Hz in successive float32 blocks, (samples,)."""
-        if rate in self._kept:
-            yield from self._kept.pop(rate)
-            return
-        kept: list[np.ndarray] = []
-        length = 0
-        for block in self._recording.blocks(rate):
-            length += len(block)
-            kept = [*kept, block] if length <= self._limit else []
-            yield block
-        if length <= self._limit:
-            self._kept[rate] = kept
-
-
-def amplitude_envelope(recording: Clip, rate: int) -> np.ndarray:
-    """Return the mean absolute amplitude, less any offset, of each whole 10 ms: (hops,)."""
-    hop = round(HOP_S * rate)
-    rest, parts = np.empty(0, np.float32), [np.empty(0, np.float32)]
-    for block in recording.blocks(rate):
-        wave = np.concatenate([rest, block])
-        whole = len(wave) // hop * hop
-        hops, rest = wave[:whole].reshape(-1, hop), wave[whole:]
-        amplitude = np.abs(hops - hops.mean(axis=1, keepdims=True)).mean(axis=1)
-        # A constant offset leaves a residue of rounding, which is not sound.
-        parts.append(amplitude * (amplitude > 1e-5 * np.abs(hops[:, 0])))
-    return np.concatenate(parts)
-
-
-def mean_amplitude(envelopes: Sequence[np.ndarray], silence_db: float) -> tuple[float, float]:
+def find_level(envelopes: Sequence[np.ndarray], silence_db: float) -> tuple[float, float]:
     """Return the mean amplitude of what is not silence, and the amplitude at which silence ends.
 
     Silence is whatever lies `silence_db` below the mean amplitude. It counts for nothing in the
@@ -88,7 +46,7 @@ def survey(
     max_silent_share: float,
 ) -> Survey:
     """Find a corpus's level, and the starts of the segments of `frames` frames that hold sound."""
-    level, threshold = mean_amplitude(envelopes, silence_db)
+    level, threshold = find_level(envelopes, silence_db)
     hop = round(HOP_S * framing.rate)
     starts, short, silent_hops = [], 0, 0
     for envelope in envelopes:
@@ -101,7 +59,7 @@ def survey(
         short += not len(ends)
         silent_hops += int(silent_so_far[-1])
     return Survey(
-        mean_amplitude=level,
+        level=level,
         starts=starts,
         seconds=sum(map(len, envelopes)) * HOP_S,
         silent_seconds=silent_hops * HOP_S,
@@ -119,34 +77,6 @@ def choose_starts(found: Survey, samples: int, rng: np.random.Generator) -> list
     drawn.sort()
     ends = np.cumsum([len(starts) for starts in found.starts])
     return np.split(np.concatenate(found.starts)[drawn], np.searchsorted(drawn, ends[:-1]))
-
-
-def play(recording: Clip, rate: int, mean_amplitude: float) -> Iterator[Stimulus]:
-    """Yield a recording in blocks, scaled so that its corpus has a mean absolute amplitude of 1.
-
-    A block's `values` are (samples,). Its `info` gives the `rate` in Hz, and `start_s`, the time of
-    its first sample in the recording.
-    """
-    done = 0
-    for block in recording.blocks(rate):
-        if len(block):
-            info = {"rate": rate, "start_s": done / rate}
-            yield Stimulus(recording.name, block / np.float32(mean_amplitude), info)
-            done += len(block)
-
-
-def waves_of(
-    sounds: Iterable[Stimulus], alteration: Alteration | None, rng: np.random.Generator
-) -> Iterator[np.ndarray]:
-    """Yield each block's waveform, after any alteration, which must keep its length."""
-    for sound in sounds:
-        wave = alteration.apply(sound, rng).values if alteration else sound.values
-        if wave.shape != sound.values.shape:
-            raise InputError(
-                f"The alteration turned a block of {sound.name} from shape {sound.values.shape} "
-                f"into {wave.shape}. It must keep the length of a sound."
-            )
-        yield wave
 
 
 def cut_segments(

@@ -3,7 +3,7 @@
 from cortexrun.commands.saxe2011.senses import SAXE_CITATION, Published, SaxeSense
 from cortexrun.components import combine, flag
 from cortexrun.findings import borrow_figures, timed
-from cortexrun.interfaces.dataset import Fusible, Tileable
+from cortexrun.interfaces.dataset import Fusible, Overlapping, Tileable
 from cortexrun.interfaces.experiment import Device, File, Names, Seed
 from cortexrun.interfaces.probes import Respond, responses
 from cortexrun.learners.model import fit_model
@@ -38,6 +38,7 @@ __all__ = [
     "Fitted",
     "Fusible",
     "Names",
+    "Overlapping",
     "Pipeline",
     "Plan",
     "Prepared",

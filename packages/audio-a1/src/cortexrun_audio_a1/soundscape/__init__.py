@@ -5,39 +5,40 @@ by `tools/calibrate_soundscape.py`. No physiology enters the fit.
 """
 
 import json
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from importlib.resources import files
 
 import numpy as np
-import soxr
 
-from cortexrun_audio_a1.soundscape import nature, speech, synthesis
+from cortexrun_audio_a1.soundscape import nature, speech
+from cortexrun_audio_a1.soundscape.synthesis import BASE_RATE, Synthesiser
+from cortexrun_audio_a1.waveforms import Block, Clip
 
 SCENES = {"simulated-nature": nature.scene, "simulated-speech": speech.scene}
 CLIPS = 120
-TOP_HZ = synthesis.RATE // 2
 
 
 @dataclass(frozen=True)
-class SimulatedClip:
+class SimulatedClip(Clip):
     """Clip number `index` of a simulated corpus, made anew each time it is played."""
 
     corpus: str
     seed: int
     index: int
     parameters: Mapping[str, float]
+    rate: int
 
     @property
     def name(self) -> str:
         return f"{self.corpus}/{self.index}"
 
-    def blocks(self, rate: int) -> Iterator[np.ndarray]:
-        """Yield the clip at `rate` Hz as one float32 block."""
+    def source(self) -> Iterator[Block]:
         rng = np.random.default_rng([self.seed, list(SCENES).index(self.corpus), self.index])
-        spectra = SCENES[self.corpus](self.index, self.parameters, rng)
-        wave = synthesis.overlap_add(spectra * synthesis.equaliser(self.parameters))
-        yield wave if rate == synthesis.RATE else soxr.resample(wave, synthesis.RATE, rate)
+        synth = Synthesiser(rng, self.rate)
+        spectra = SCENES[self.corpus](self.index, self.parameters, synth)
+        yield Block(synth.overlap_add(spectra * synth.equaliser(self.parameters)), self.rate)
 
 
 def calibrated_parameters(corpus: str) -> dict[str, float]:
@@ -47,8 +48,13 @@ def calibrated_parameters(corpus: str) -> dict[str, float]:
 
 
 def simulate(
-    corpus: str, seed: int, clips: int = CLIPS, parameters: Mapping[str, float] | None = None
+    corpus: str,
+    seed: int,
+    clips: int = CLIPS,
+    parameters: Mapping[str, float] | None = None,
+    high_hz: float = 8000,
 ) -> list[SimulatedClip]:
-    """Return the five-second clips of `simulated-nature` or `simulated-speech`."""
+    """Return five-second clips of `simulated-nature` or `simulated-speech` that reach `high_hz`."""
     parameters = parameters or calibrated_parameters(corpus)
-    return [SimulatedClip(corpus, seed, index, parameters) for index in range(clips)]
+    rate = BASE_RATE * math.ceil(2 * high_hz / BASE_RATE)
+    return [SimulatedClip(corpus, seed, index, parameters, rate) for index in range(clips)]

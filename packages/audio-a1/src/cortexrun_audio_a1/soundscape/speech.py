@@ -6,20 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from cortexrun_audio_a1.soundscape.synthesis import (
-    HOP,
-    OCTAVES,
-    RATE,
-    SECONDS,
-    Parameters,
-    buzz,
-    colour,
-    gain,
-    noise,
-    resonance,
-    reverberate,
-    wander,
-)
+from cortexrun_audio_a1.soundscape.synthesis import FRAME_S, SECONDS, Parameters, Synthesiser, gain
 
 _OFF_DB = -60.0
 
@@ -57,24 +44,32 @@ def _phones(p: Parameters, rng: np.random.Generator) -> Iterator[_Phone]:
             yield _Phone(p["pause_s"] * lengths[2], _OFF_DB, _OFF_DB, hiss_hz, *vowel)
 
 
-def scene(index: int, p: Parameters, rng: np.random.Generator) -> np.ndarray:
+def scene(index: int, p: Parameters, synth: Synthesiser) -> np.ndarray:
     """Return the short-time spectra of clip number `index`: low and high voices take turns."""
-    phones = np.array([phone for _, phone in zip(range(200), _phones(p, rng), strict=False)])
+    phones = np.array([phone for _, phone in zip(range(200), _phones(p, synth.rng), strict=False)])
     current = np.searchsorted(np.cumsum(phones[:, 0]) * p["phone_length"], SECONDS)
     tracks = phones[current, 1:].T
-    frame_ms = 1000 * HOP / RATE
+    frame_ms = 1000 * FRAME_S
     voice, hiss = gaussian_filter1d(gain(tracks[:2]), p["onset_ms"] / frame_ms)[..., None]
     pitch_hz, size = ((115, 1.0), (205, 1.15))[index % 2]
     hiss_hz, f1, f2, f3 = size * gaussian_filter1d(tracks[2:], 18 / frame_ms)
 
-    intonation = 0.15 * rng.standard_normal() + 0.18 * wander(0.25, rng) + 0.02 * wander(0.02, rng)
-    source = buzz(pitch_hz * 2**intonation) + noise(rng) * gain(p["breath_db"] + 4 * OCTAVES)
+    intonation = (
+        0.15 * synth.rng.standard_normal() + 0.18 * synth.wander(0.25) + 0.02 * synth.wander(0.02)
+    )
+    source = synth.buzz(pitch_hz * 2**intonation) + synth.noise() * gain(
+        p["breath_db"] + 4 * synth.octaves
+    )
     width = p["formant_width_hz"]
-    tract = resonance(f1, width) + 0.4 * resonance(f2, 1.3 * width)
-    tract += 0.2 * resonance(f3, 1.8 * width) + 0.1 * resonance(3600 * size, 2.5 * width)
-    tract *= gain(p["effort_db"] * np.outer(wander(0.12, rng), OCTAVES + 1))
-    spoken = source * tract * voice + noise(rng) * resonance(hiss_hz, hiss_hz / 3) * hiss
+    tract = synth.resonance(f1, width) + 0.4 * synth.resonance(f2, 1.3 * width)
+    tract += 0.2 * synth.resonance(f3, 1.8 * width) + 0.1 * synth.resonance(
+        3600 * size, 2.5 * width
+    )
+    tract *= gain(p["effort_db"] * np.outer(synth.wander(0.12), synth.octaves + 1))
+    spoken = source * tract * voice + synth.noise() * synth.resonance(hiss_hz, hiss_hz / 3) * hiss
 
-    room = noise(rng) * gain(p["background_db"] + 5 * rng.standard_normal() - 3 * OCTAVES)
-    microphone = gain(p["colour_db"] * colour(rng) + 2 * rng.standard_normal())
-    return (reverberate(spoken, p["echo_db"], 0.03, rng) + room) * microphone
+    room = synth.noise() * gain(
+        p["background_db"] + 5 * synth.rng.standard_normal() - 3 * synth.octaves
+    )
+    microphone = gain(p["colour_db"] * synth.colour() + 2 * synth.rng.standard_normal())
+    return (synth.reverberate(spoken, p["echo_db"], 0.03) + room) * microphone

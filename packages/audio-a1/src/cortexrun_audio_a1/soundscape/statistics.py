@@ -7,8 +7,9 @@ from scipy import fft
 
 from cortexrun_audio_a1.cochlea import Cochlea, working_rate
 from cortexrun_audio_a1.filterbank import centre_frequencies
-from cortexrun_audio_a1.recordings import Clip
-from cortexrun_audio_a1.segments import amplitude_envelope, play, survey
+from cortexrun_audio_a1.listening import listen, respond
+from cortexrun_audio_a1.segments import survey
+from cortexrun_audio_a1.waveforms import Clip
 
 CENTRES_HZ = centre_frequencies()
 FRAMES = 25
@@ -28,13 +29,12 @@ def sound_statistics(recordings: Sequence[Clip]) -> dict[str, np.ndarray]:
     - `changes`: the size of the change in level over 30 ms, at the same percentiles.
     """
     cochlea = Cochlea(tuple(CENTRES_HZ), working_rate(8000))
-    envelopes = [amplitude_envelope(recording, cochlea.rate) for recording in recordings]
+    envelopes = [listen(recording, cochlea).envelope for recording in recordings]
     found = survey(envelopes, cochlea.framing, FRAMES, -60, 0)
     parts = []
     for recording, starts in zip(recordings, found.starts, strict=True):
         if len(starts):
-            sounds = play(recording, cochlea.rate, found.mean_amplitude)
-            frames = np.concatenate(list(cochlea.stream(sound.values for sound in sounds)))
+            frames = np.concatenate(list(respond(recording, cochlea, found.level)))
             parts.append(frames[starts[::FRAMES, None] + np.arange(FRAMES)])
     level = 20 * np.log10(np.concatenate(parts) + FLOOR)  # (segments, frames, channels)
     spectrum = level.mean(axis=(0, 1), dtype=np.float64)

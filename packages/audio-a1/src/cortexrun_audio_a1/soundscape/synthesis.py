@@ -6,6 +6,7 @@ A track is a value for each frame, (FRAMES,).
 from collections.abc import Mapping
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 from scipy import fft
 
@@ -13,15 +14,13 @@ from cortexrun_audio_a1.cochlea import running_mean
 
 Parameters = Mapping[str, float]
 
-RATE = 20_000
-HOP = 128
+BASE_RATE = 20_000
+FRAME_S = 128 / BASE_RATE
 FRAMES = 782  # five seconds
-SECONDS = np.arange(FRAMES) * HOP / RATE
-HZ = np.maximum(fft.rfftfreq(2 * HOP, 1 / RATE), 40).astype(np.float32)
-OCTAVES = np.log2(HZ / 1000)
+SECONDS = np.arange(FRAMES) * FRAME_S
 EQUALISER_HZ = (300, 480, 770, 1200, 2000, 3100, 5000, 6500, 8000)
-# Applied on the way in and again on the way out, so that half-overlapping frames sum to one.
-_WINDOW = np.sin(np.pi * (np.arange(2 * HOP) + 0.5) / (2 * HOP)).astype(np.float32)
+# Above 10 kHz, this slope gives the simulated nature the long-term spectrum of real recordings.
+TREBLE_DB_PER_OCTAVE = -14.0
 
 
 def gain(db: ArrayLike) -> np.ndarray:
@@ -29,66 +28,81 @@ def gain(db: ArrayLike) -> np.ndarray:
     return np.exp(np.asarray(db, np.float32) * np.float32(np.log(10) / 20))
 
 
-def equaliser(parameters: Mapping[str, float]) -> np.ndarray:
-    """Return the gain, (bins,), that gives a corpus its long-term spectrum."""
-    levels = [parameters[f"level_db_{hz}"] for hz in EQUALISER_HZ]
-    return gain(np.interp(np.log(HZ), np.log(EQUALISER_HZ), levels))
+class Synthesiser:
+    """The sources and filters of one clip, drawn from `rng`, at `rate`, a multiple of BASE_RATE.
 
+    `hz` is the frequency of each bin, and `octaves` its distance from 1 kHz.
+    """
 
-def noise(rng: np.random.Generator) -> np.ndarray:
-    """Return the spectra of white noise, as loud as `buzz`."""
-    return _analyse((rng.random((FRAMES + 1) * HOP, np.float32) - 0.5) * 12**0.5)
+    def __init__(self, rng: np.random.Generator, rate: int) -> None:
+        self.rng, self._rate, self._hop = rng, rate, round(FRAME_S * rate)
+        size = 2 * self._hop
+        self.hz = np.maximum(fft.rfftfreq(size, 1 / rate), 40).astype(np.float32)
+        self.octaves = np.log2(self.hz / 1000)
+        # Applied on the way in and on the way out, so that half-overlapping frames sum to one.
+        self._window = np.sin(np.pi * (np.arange(size) + 0.5) / size).astype(np.float32)
 
+    def equaliser(self, parameters: Parameters) -> np.ndarray:
+        """Return the gain, (bins,), that gives a corpus its long-term spectrum."""
+        levels = [parameters[f"level_db_{hz}"] for hz in EQUALISER_HZ]
+        treble = TREBLE_DB_PER_OCTAVE * np.log2(np.maximum(self.hz / 10_000, 1))
+        return gain(np.interp(np.log(self.hz), np.log(EQUALISER_HZ), levels) + treble)
 
-def buzz(pitch_hz: np.ndarray) -> np.ndarray:
-    """Return the spectra of equal harmonics of the track `pitch_hz`, at an RMS of 1."""
-    pitch = np.interp(np.arange((FRAMES + 1) * HOP) / HOP - 1, np.arange(FRAMES), pitch_hz)
-    cycles = np.cumsum(pitch / RATE)
-    half_angle = (np.pi * (cycles - np.round(cycles))).astype(np.float32)
-    half_angle[half_angle == 0] = 1e-9
-    # The closed form of a sum of cosines, stopping short of the Nyquist frequency.
-    harmonics = np.maximum(np.floor(0.49 * RATE / pitch), 1).astype(np.float32)
-    wave = np.sin((2 * harmonics + 1) * half_angle) / np.sin(half_angle) - 1
-    return _analyse(wave / np.sqrt(2 * harmonics))
+    def noise(self) -> np.ndarray:
+        """Return the spectra of white noise, as loud as `buzz`."""
+        wave = self.rng.random((FRAMES + 1) * self._hop, np.float32)
+        wave -= 0.5
+        return self._analyse(wave, 12**0.5)
 
+    def buzz(self, pitch_hz: np.ndarray) -> np.ndarray:
+        """Return the spectra of equal harmonics of the track `pitch_hz`, at an RMS of 1."""
+        # The pitch runs straight from frame to frame, so the phase within a hop is a parabola.
+        knots = np.r_[pitch_hz[0], pitch_hz, pitch_hz[-1]].astype(np.float64) / self._rate
+        first, slope = knots[:-1], np.diff(knots) / self._hop
+        totals = first * self._hop + slope * self._hop * (self._hop - 1) / 2
+        before = (np.cumsum(totals) - totals) % 1
+        steps = np.arange(self._hop)
+        powers = np.array([steps**0, steps + 1, steps * (steps + 1) / 2])
+        cycles = np.column_stack([before, first, slope]) @ powers
+        cycles -= np.rint(cycles)
+        half_angle = cycles.astype(np.float32) * np.float32(np.pi)
+        half_angle[half_angle == 0] = 1e-9
+        # The closed form of a sum of cosines, stopping short of the Nyquist frequency.
+        pitch = np.column_stack([first, slope]) @ np.array([steps**0, steps], np.float64)
+        doubled = 2 * np.maximum(np.floor((0.49 / pitch).astype(np.float32)), 1)
+        wave = np.sin((doubled + 1) * half_angle) / np.sin(half_angle) - 1
+        return self._analyse((wave / np.sqrt(doubled)).ravel())
 
-def resonance(centre_hz: ArrayLike, width_hz: ArrayLike) -> np.ndarray:
-    """Return a resonance's gain, 1 at its centre: (bins,), or (FRAMES, bins) for tracks."""
-    centre, width = (np.asarray(value, np.float32)[..., None] for value in (centre_hz, width_hz))
-    return 1 / np.sqrt(1 + ((HZ**2 - centre**2) / (HZ * width)) ** 2)
+    def resonance(self, centre_hz: ArrayLike, width_hz: ArrayLike) -> np.ndarray:
+        """Return a resonance's gain, 1 at its centre: (bins,), or (FRAMES, bins) for tracks."""
+        centre, width = (np.asarray(x, np.float32)[..., None] for x in (centre_hz, width_hz))
+        return 1 / np.sqrt(1 + ((self.hz**2 - centre**2) / (self.hz * width)) ** 2)
 
+    def wander(self, scale_s: float) -> np.ndarray:
+        """Return a random track of about unit spread that changes over `scale_s` seconds."""
+        knots = self.rng.standard_normal(FRAMES)
+        return np.interp(SECONDS / scale_s, np.arange(FRAMES), knots).astype(np.float32)
 
-def wander(scale_s: float, rng: np.random.Generator) -> np.ndarray:
-    """Return a random track of about unit spread that changes over `scale_s` seconds."""
-    knots = rng.standard_normal(FRAMES)
-    return np.interp(SECONDS / scale_s, np.arange(FRAMES), knots).astype(np.float32)
+    def colour(self, count: int = 1) -> np.ndarray:
+        """Return random spectral shapes of about unit spread, mostly broad: (count, bins)."""
+        density = np.geomspace(0.12, 2.5, 12)
+        weights = self.rng.standard_normal((count, 2, 12)) * density**-0.5
+        angle = 2 * np.pi * np.outer(density, self.octaves)
+        shapes = weights[:, 0] @ np.cos(angle) + weights[:, 1] @ np.sin(angle)
+        return (shapes / np.sqrt(np.sum(1 / density))).astype(np.float32)
 
+    def reverberate(self, spectra: np.ndarray, level_db: float, decay_s: float) -> np.ndarray:
+        """Add a diffuse tail, `level_db` below the sound, whose power falls by e in `decay_s`."""
+        earlier = np.pad(np.abs(spectra[:-1]) ** 2, ((1, 0), (0, 0)))
+        power = running_mean(earlier, np.exp(-FRAME_S / decay_s), earlier[0])
+        return spectra + self.noise() * np.sqrt(power * (gain(level_db) ** 2 / self._hop))
 
-def colour(rng: np.random.Generator, count: int = 1) -> np.ndarray:
-    """Return random spectral shapes of about unit spread, broad more than fine: (count, bins)."""
-    density = np.geomspace(0.12, 2.5, 12)
-    weights = rng.standard_normal((count, 2, 12)) * density**-0.5
-    angle = 2 * np.pi * np.outer(density, OCTAVES)
-    shapes = weights[:, 0] @ np.cos(angle) + weights[:, 1] @ np.sin(angle)
-    return (shapes / np.sqrt(np.sum(1 / density))).astype(np.float32)
+    def overlap_add(self, spectra: np.ndarray) -> np.ndarray:
+        """Return the waveform of short-time spectra, float32."""
+        frames = fft.irfft(spectra.astype(np.complex64, copy=False))
+        frames *= self._window
+        return (frames[1:, : self._hop] + frames[:-1, self._hop :]).ravel()
 
-
-def reverberate(
-    spectra: np.ndarray, level_db: float, decay_s: float, rng: np.random.Generator
-) -> np.ndarray:
-    """Add a diffuse tail, `level_db` below the sound, whose power falls by e in `decay_s`."""
-    keep = np.exp(-HOP / RATE / decay_s)
-    earlier = np.pad(np.abs(spectra[:-1]) ** 2, ((1, 0), (0, 0)))
-    power = running_mean(earlier, keep, earlier[0])
-    return spectra + noise(rng) * np.sqrt(power / HOP) * gain(level_db)
-
-
-def overlap_add(spectra: np.ndarray) -> np.ndarray:
-    """Return the waveform of short-time spectra, float32."""
-    frames = fft.irfft(spectra.astype(np.complex64, copy=False)) * _WINDOW
-    return (frames[1:, :HOP] + frames[:-1, HOP:]).ravel()
-
-
-def _analyse(wave: np.ndarray) -> np.ndarray:
-    hops = wave.reshape(-1, HOP)
-    return fft.rfft(np.hstack([hops[:-1], hops[1:]]) * _WINDOW)
+    def _analyse(self, wave: np.ndarray, scale: float = 1.0) -> np.ndarray:
+        frames = sliding_window_view(wave, 2 * self._hop)[:: self._hop]
+        return fft.rfft(frames * (scale * self._window))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Protocol, Self, runtime_checkable
 
 from cortexrun.components import Component
@@ -22,6 +22,22 @@ class Stimulus:
 
 
 @dataclass(frozen=True)
+class Overlapping:
+    """Samples that overlap on a `sheet`, (rows, columns): each is `width` columns from a start."""
+
+    sheet: np.ndarray
+    starts: np.ndarray
+    width: int
+
+    def cut(self) -> np.ndarray:
+        """Return the samples, (starts, rows, width)."""
+        values = np.empty((len(self.starts), len(self.sheet), self.width), self.sheet.dtype)
+        for row in np.argsort(self.starts).tolist():  # in the order of the sheet, which is faster
+            values[row] = self.sheet[:, self.starts[row] : self.starts[row] + self.width]
+        return values
+
+
+@dataclass(frozen=True)
 class Samples:
     """Receptor signals, float32 (samples, rows, columns).
 
@@ -33,6 +49,13 @@ class Samples:
     geometry: Mapping[str, Any] = field(default_factory=dict)
     counts: Mapping[str, float] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    overlapping: Overlapping | None = field(default=None, init=False, repr=False)
+
+    def cached_as(self, overlapping: Overlapping) -> Self:
+        """Return these samples, to be cached in a smaller form whose `cut` gives their values."""
+        marked = replace(self)  # and a later `replace` of the values drops the mark again
+        object.__setattr__(marked, "overlapping", overlapping)
+        return marked
 
 
 class Alteration(Component):

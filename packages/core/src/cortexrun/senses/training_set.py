@@ -12,7 +12,7 @@ from cortexrun.components import flag
 from cortexrun.errors import InputError
 from cortexrun.findings import Corpus, timed
 from cortexrun.interfaces.analysis import Measurement
-from cortexrun.interfaces.dataset import Alteration, Dataset, Samples
+from cortexrun.interfaces.dataset import Alteration, Dataset, Overlapping, Samples
 from cortexrun.lazy import np, torch
 from cortexrun.learners.base import Problem
 from cortexrun.learners.whitening import (
@@ -143,6 +143,7 @@ class TrainingSet:
 
     def _draw(self, corpus: Corpus, index: int, device: str) -> Samples:
         dataset = self.dataset.on(device)
+        fresh: list[np.ndarray] = []
 
         def compute() -> Entry:
             seed = int(np.random.SeedSequence([self.seed, index]).generate_state(1)[0])
@@ -150,13 +151,20 @@ class TrainingSet:
             drawn = dataset.sample(corpus, self.count, seed, alteration)
             if alteration and self.share < 1:
                 drawn = mixed(dataset.sample(corpus, self.count, seed), drawn, self.share, seed)
-            require_finite(drawn.values, f"What was sampled from {corpus.source.name}")
+            fresh.append(drawn.values)
+            arrays = {"values": drawn.values}
+            if small := drawn.overlapping:
+                arrays = {"values": small.sheet, "starts": small.starts}
+            require_finite(arrays["values"], f"What was sampled from {corpus.source.name}")
             counts = {name: float(count) for name, count in drawn.counts.items()}
-            return {"values": drawn.values}, [dict(drawn.geometry), counts, drawn.warnings]
+            return arrays, [dict(drawn.geometry), counts, drawn.warnings, small and small.width]
 
         key = [self._key_of([corpus]), index, device]
-        arrays, (geometry, counts, warnings) = cached(key, compute)
-        return Samples(arrays["values"], geometry, counts, tuple(warnings))
+        arrays, (geometry, counts, warnings, width) = cached(key, compute)
+        values = arrays["values"]
+        if width:
+            values = fresh[0] if fresh else Overlapping(values, arrays["starts"], width).cut()
+        return Samples(values, geometry, counts, tuple(warnings))
 
     def _principal(self, parts: list[np.ndarray], device: torch.device, exact: bool) -> Principal:
         def compute() -> Entry:
