@@ -7,7 +7,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import cortexrun
-from cortexrun import LearningError, Reproduction, hardware
+from cortexrun import InputError, LearningError, Reproduction, hardware
 from cortexrun_vision_cnnex import add_laterals, corrupt, fine_tune, noise
 from cortexrun_vision_cnnex.cnn import training
 from cortexrun_vision_cnnex.cnn.stacked_sgd import repeatable
@@ -182,6 +182,27 @@ def test_stacks_fit_the_memory_skip_the_cache_and_outlive_a_divergence(
     split = images.train.to(CPU)
     expected = training.train(split.images, split.labels, 10, recipes[1])
     assert torch.allclose(nets[1].fc1.weight.cpu(), expected.fc1.weight, atol=1e-5)
+
+
+def test_a_stack_that_runs_out_of_memory_is_halved(device, small_set, monkeypatch):
+    images, sizes, train, room = sets.load(str(small_set)).to(device), [], training.train_stack, 2
+
+    def cramped(*arguments):
+        sizes.append(len(arguments[3]))
+        if sizes[-1] > room:
+            raise torch.OutOfMemoryError
+        return train(*arguments)
+
+    monkeypatch.setattr(training, "train_stack", cramped)
+    *recipes, last = (Recipe(Training(epochs=1), "none", seed) for seed in range(8))
+    networks = NetworkCache(images, [("cnn", x) for x in recipes])
+    nets = [networks.network("cnn", x, {}) for x in recipes]
+    assert sizes == [7, 3, *[1] * 7]
+    expected = train(images.train.images, images.train.labels, 10, recipes[-1:])[0]
+    assert nets[-1].fc1.weight.cpu().equal(expected.fc1.weight)
+    room = 0
+    with pytest.raises(InputError, match="--device cpu"):
+        networks.network("cnn", last, {})
 
 
 def test_our_laterals_and_their_tuning_match_the_cpu(device, trained, digits):

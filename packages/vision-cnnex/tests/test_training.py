@@ -9,7 +9,10 @@ from torch.nn import functional
 from cortexrun import LearningError
 from cortexrun_vision_cnnex.cnn import training
 from cortexrun_vision_cnnex.cnn.network import PaperCNN
+from cortexrun_vision_cnnex.cnn.stacked_sgd import repeatable
 from cortexrun_vision_cnnex.cnn.training import Recipe
+from cortexrun_vision_cnnex.data import sets
+from cortexrun_vision_cnnex.robustness import network_cache
 from cortexrun_vision_cnnex.robustness.network_cache import NetworkCache
 from cortexrun_vision_cnnex.settings import Training
 
@@ -83,6 +86,33 @@ def test_divergence_names_the_flag(digits):
         NetworkCache(digits).network("cnn", Recipe(wild, "wd", 0), {})
 
 
+def test_repeatable_holds_float32_and_restores_the_user_s_flags(monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn.conv, "fp32_precision", "tf32")
+    monkeypatch.setattr(torch.backends.cudnn.rnn, "fp32_precision", "ieee")
+    monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)
+    with repeatable():
+        cudnn = torch.backends.cudnn
+        assert (cudnn.conv.fp32_precision, cudnn.deterministic) == ("ieee", True)
+        assert not cudnn.benchmark
+    assert (cudnn.conv.fp32_precision, cudnn.deterministic, cudnn.benchmark) == (
+        "tf32",
+        False,
+        True,
+    )
+
+
+def test_edited_code_does_not_meet_the_networks_that_it_cached(small_set, monkeypatch):
+    images, recipe = sets.load(str(small_set)), Recipe(Training(epochs=1), "none", 0)
+
+    def trains():
+        NetworkCache(images).network("cnn", recipe, seconds := {})
+        return "training" in seconds
+
+    assert [trains(), trains()] == [True, False]
+    monkeypatch.setattr(network_cache, "code_checksum", lambda kind: "edited")
+    assert trains()
+
+
 def test_training_leaves_the_global_generator_alone():
     images, labels = torch.zeros(70, 1, 16, 16, dtype=torch.uint8), torch.arange(70) % 2
     before, recipe = torch.get_rng_state(), Recipe(Training(epochs=1), "d", 0)
@@ -94,21 +124,23 @@ def test_training_leaves_the_global_generator_alone():
 
 THREADS = """
 import numba, torch
-from cortexrun_vision_cnnex import PaperCNN
+from cortexrun_vision_cnnex.cnn.training import Recipe, train
 from cortexrun_vision_cnnex.robustness import strengths
+from cortexrun_vision_cnnex.settings import Training
 
 images = torch.randint(256, (128, 3, 19, 23), generator=torch.Generator()).byte()
 found = []
 for threads in (1, 2):
     torch.set_num_threads(threads)
-    found.append(strengths.learn_weights(PaperCNN((3, 19, 23), 3), images).values())
+    net = train(images, torch.arange(128) % 3, 3, Recipe(Training(epochs=2), "wd+d", 0))
+    found.append([*net.parameters(), *strengths.learn_weights(net, images).values()])
     assert torch.get_num_threads() == threads
 assert all(a.equal(b) for a, b in zip(*found))
 numba.threading_layer()  # which fails if the pool was never used
 """
 
 
-def test_kernels_on_two_threads_learn_the_very_same_laterals(monkeypatch):
+def test_kernels_on_two_threads_learn_the_very_same_network_and_laterals(monkeypatch):
     monkeypatch.setenv("NUMBA_NUM_THREADS", "3")
     monkeypatch.setenv("OMP_WAIT_POLICY", "passive")  # other tests may be using the cores
     subprocess.run([sys.executable, "-c", THREADS], check=True)

@@ -16,8 +16,7 @@ from torch import nn
 from cortexrun_vision_cnnex.kernels import descent
 from cortexrun_vision_cnnex.kernels.blocks import aligned, raw
 from cortexrun_vision_cnnex.kernels.convolution import BLOCK, Floats
-from cortexrun_vision_cnnex.kernels.descent import HALF
-from cortexrun_vision_cnnex.kernels.simd import NARROW
+from cortexrun_vision_cnnex.kernels.descent import FILTER_TO_POINTS, HALF, POINTS, SIZE, TILE
 
 
 @contextmanager
@@ -34,42 +33,44 @@ def _halved(block: Floats) -> Floats:
 
 
 class _ConvStage:
-    """Convolution, pooling, ReLU and a gain for each channel of each image, over half blocks."""
+    """A 5 x 5 convolution, pooling, ReLU and a gain for each channel of each image."""
 
-    def __init__(self, layer: nn.Conv2d, shape: Sequence[int]) -> None:
+    def __init__(self, layer: nn.Conv2d, shape: Sequence[int], *, first: bool) -> None:
         rows, columns, channels = shape
         assert layer.bias is not None
+        assert layer.kernel_size == (SIZE, SIZE)
         self.weight, self.bias = raw(layer.weight).copy(), layer.bias.detach().numpy().copy()
-        self.d_weight, self.d_bias = aligned(2, *self.weight.shape), aligned(2, len(self.bias))
-        self.pad, size, units = int(layer.padding[0]), len(self.weight), len(self.bias)
-        self.padded = aligned(2, rows + 2 * self.pad, columns + 2 * self.pad, channels, HALF)
+        self.pad, units = int(layer.padding[0]), len(self.bias)
+        self.inside = np.s_[:, self.pad : self.pad + rows, self.pad : self.pad + columns]
+        rows, columns = rows + 2 * self.pad, columns + 2 * self.pad
+        self.padded = aligned(2, rows, columns, channels, HALF)
         self.padded[:] = 0
-        self.inside = self.padded[:, self.pad : self.pad + rows, self.pad : self.pad + columns]
-        self.d_x = aligned(2, rows, columns, channels, HALF)
-        rows, columns = (n - size + 1 for n in self.padded.shape[1:3])
-        self.drive = aligned(2, rows, columns, units, HALF)
-        self.out = aligned(2, rows // 2, columns // 2, units, HALF)
+        self.out = aligned(2, (rows - SIZE + 1) // 2, (columns - SIZE + 1) // 2, units, HALF)
         self.winner = np.empty(self.out.shape, np.uint8)
-        self.partial = aligned(2, self.weight.size * NARROW)
+        self.tiles = aligned(2, -(-self.out.shape[1] // 2), POINTS, columns, channels, HALF)
+        drive = (columns - SIZE + 1, units, HALF)
+        self.scratch = aligned(2, POINTS, *drive), aligned(2, TILE, *drive)
+        self.d_weight, self.d_bias = aligned(2, POINTS, SIZE, channels, units), aligned(2, units)
+        self.d_x = aligned(2, 0 if first else rows, columns, channels, HALF)
 
     def forward(self, x: Floats, gain: Floats) -> Floats:
         if self.pad or not x.flags.c_contiguous:
-            self.inside[:], x = x, self.padded
-        self.x, self.gain = x, np.ascontiguousarray(_halved(gain))
-        descent.forward(x, self.weight, self.bias, self.gain, self.drive, self.out, self.winner)
+            self.padded[self.inside], x = x, self.padded
+        self.gain = np.ascontiguousarray(_halved(gain))
+        at_points = FILTER_TO_POINTS @ self.weight.reshape(SIZE, -1)
+        self.at_points = at_points.reshape(self.d_weight.shape[1:])
+        outputs = self.tiles, self.out, self.winner
+        descent.forward(x, self.at_points, self.bias, self.gain, self.scratch, *outputs)
         return self.out
 
-    def backward(self, d_out: Floats) -> list[Floats]:
-        """Return the gradients of the weights and the bias, and leave the drive's in its place."""
-        parts = self.d_weight, self.d_bias
-        descent.backward(self.x, d_out, self.gain, self.winner, self.drive, self.partial, *parts)
-        return [first + second for first, second in parts]
-
-    def input_gradient(self) -> Floats:
-        turned = np.ascontiguousarray(self.weight[::-1, ::-1].swapaxes(2, 3))
-        no_bias = np.zeros(turned.shape[3], np.float32)
-        descent.convolve_halves(self.drive, turned, no_bias, len(turned) - 1 - self.pad, self.d_x)
-        return self.d_x
+    def backward(self, d_out: Floats) -> tuple[Floats, Floats, Floats]:
+        """Return the gradients of the weights, the bias and, unless this is `first`, the input."""
+        turned = np.ascontiguousarray(self.at_points[:, ::-1].swapaxes(2, 3))
+        outputs = self.d_weight, self.d_bias, self.d_x
+        descent.backward(d_out, turned, self.gain, self.winner, self.scratch, self.tiles, *outputs)
+        d_weight = FILTER_TO_POINTS.T @ (self.d_weight[0] + self.d_weight[1]).reshape(POINTS, -1)
+        d_x = np.ascontiguousarray(self.d_x[self.inside])
+        return d_weight.reshape(self.weight.shape), self.d_bias[0] + self.d_bias[1], d_x
 
 
 class KernelSGD:
@@ -80,9 +81,9 @@ class KernelSGD:
     ) -> None:
         """`shape` is the first convolution's input: (rows, columns, channels)."""
         self.layers = (convs, fc1, fc2)
-        self.stages = []
+        self.stages: list[_ConvStage] = []
         for conv in convs:
-            self.stages.append(_ConvStage(conv, shape))
+            self.stages.append(_ConvStage(conv, shape, first=not self.stages))
             shape = self.stages[-1].out.shape[1:4]
         self.features = aligned(*shape, BLOCK)
         self.d_features = aligned(2, *shape, HALF)
@@ -94,11 +95,12 @@ class KernelSGD:
     def gradients(
         self, x: Floats, labels: NDArray[np.int64], gains: Sequence[Floats]
     ) -> list[Floats]:
-        """Differentiate the mean cross-entropy of the block's first len(labels) images.
+        """Differentiate the mean cross-entropy of the first len(labels) images.
 
-        `gains` holds the dropout of each convolution and of the hidden layer, (units, BLOCK).
+        `x` is a block or two half blocks. `gains` holds the dropout of each convolution and of the
+        hidden layer, (units, BLOCK).
         """
-        x = _halved(x)
+        x = _halved(x) if x.shape[-1] == BLOCK else x
         for stage, gain in zip(self.stages, gains[:-1], strict=True):
             x = stage.forward(x, gain)
         w1, b1, w2, b2 = self.dense
@@ -120,9 +122,8 @@ class KernelSGD:
         found = [d_drive @ features.T, d_drive.sum(1), d_scores @ hidden.T, d_scores.sum(1)]
         d_x = self.d_features
         for stage in reversed(self.stages):
-            found[:0] = stage.backward(d_x)
-            if stage is not self.stages[0]:
-                d_x = stage.input_gradient()
+            d_weight, d_bias, d_x = stage.backward(d_x)
+            found[:0] = d_weight, d_bias
         return found
 
     def descend(self, gradients: list[Floats], rate: float, momentum: float, decay: float) -> None:

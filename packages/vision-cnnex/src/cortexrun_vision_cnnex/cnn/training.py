@@ -69,14 +69,14 @@ def train(images: Tensor, labels: Tensor, classes: int, recipe: Recipe) -> Paper
     words, answers = pixels.contiguous().numpy().view(np.uint32), labels.numpy()
     scale = (1 / (255 * net.spread)).flatten().repeat(rows * columns).numpy()
     shift = (-net.mean / net.spread).flatten().repeat(rows * columns).numpy()
-    x = aligned(rows, columns, channels, BLOCK)
+    x = aligned(2, rows, columns, channels, descent.HALF)
     with quietly():
         for _ in range(training.epochs):
             order, kept = recipe.draw_epoch(len(images), generator)
             minibatches = np.split(order.numpy(), range(BLOCK, len(order), BLOCK))
             dropouts = (part.numpy() for part in (kept / (1 - recipe.dropout)).split(UNITS, dim=1))
             for chosen, *gains in zip(minibatches, *dropouts, strict=True):
-                descent.gather(words.take(chosen, axis=0), scale, shift, x.reshape(-1, BLOCK))
+                descent.gather(words, chosen, scale, shift, x.reshape(2, -1, descent.HALF))
                 gradients = working.gradients(x, answers[chosen], gains)
                 working.descend(gradients, training.learning_rate, training.momentum, recipe.decay)
     working.write_back()

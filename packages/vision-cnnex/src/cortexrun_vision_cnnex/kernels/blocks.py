@@ -59,7 +59,7 @@ def conv2d(x: Tensor, weight: Tensor, bias: Tensor | None = None, pad: int = 0) 
     offset = (
         np.zeros(len(weight), np.float32) if bias is None else bias.contiguous().numpy(force=True)
     )
-    convolution.convolve(raw(x), raw(weight), offset, pad, out)
+    convolution.convolve(raw(x), raw(weight), offset, out)
     return _tensor(out)
 
 

@@ -119,13 +119,14 @@ def _fma5(a: Any, b: Five, c: Five) -> Five:
 
 
 @Threaded
-def convolve(x: Floats, weights: Floats, bias: Floats, pad: int, out: Floats) -> None:
-    """Cross-correlate as torch's conv2d does, as if `x` had `pad` zeros on every side."""
+def convolve(x: Floats, weights: Floats, bias: Floats, out: Floats) -> None:
+    """Cross-correlate as torch's conv2d does, as if `x` had the zeros around it that fill `out`."""
     rows, columns, n_in, lanes = x.shape
     height, width, _, n_out = weights.shape
+    above, pad = (out.shape[0] + height - 1 - rows) // 2, (out.shape[1] + width - 1 - columns) // 2
     for task in prange(out.shape[0]):
         row = signed(task)
-        top, bottom = max(0, pad - row), min(height, rows + pad - row)
+        top, bottom = max(0, above - row), min(height, rows + above - row)
         for column in range(out.shape[1]):
             left, right = max(0, pad - column), min(width, columns + pad - column)
             target = (row * out.shape[1] + column) * n_out * lanes
@@ -134,7 +135,8 @@ def convolve(x: Floats, weights: Floats, bias: Floats, pad: int, out: Floats) ->
                 for lane in range(0, lanes, WIDE):
                     sums = _splat5(bias, 0, channels)
                     for dy in range(top, bottom):
-                        i = ((row + dy - pad) * columns + column + left - pad) * n_in * lanes + lane
+                        place = (row + dy - above) * columns + column + left - pad
+                        i = place * n_in * lanes + lane
                         j = (dy * width + left) * n_in * n_out
                         for _ in range((right - left) * n_in):
                             sums = _fma5(load(x, i, WIDE), _splat5(weights, j, channels), sums)

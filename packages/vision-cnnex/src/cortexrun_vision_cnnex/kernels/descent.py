@@ -3,6 +3,10 @@
 A minibatch is stored as two half blocks, (2, rows, columns, channels, HALF). Each half stays on
 one core from start to end, so only weights and their gradients pass between two threads, and one
 thread gives the very same result.
+
+Down the rows, the 5 x 5 convolutions use Winograd's minimal filtering (Lavin and Gray, 2016): a
+tile of four output rows takes eight one-row convolutions in place of twenty. Rows, taken as a
+polynomial's coefficients, are evaluated at eight points, multiplied there, and interpolated.
 """
 
 import numpy as np
@@ -17,13 +21,31 @@ from cortexrun_vision_cnnex.kernels.convolution import (
     correlate,
     kernel,
     prange,
+    signed,
 )
+from cortexrun_vision_cnnex.kernels.simd import NARROW, fma, load, splat, store
 
 HALF = BLOCK // 2
 SILENT = 4  # marks a pooling window in which no unit responds; 0 to 3 name the winning corner
 Bytes = NDArray[np.uint8]
+Words = NDArray[np.uint32]
+
+SIZE, TILE, POINTS = 5, 4, 8  # rows of a filter, of a tile's output and of its input
 
 _convolve, _correlate = convolve.alone, correlate.alone
+_NOTHING = np.zeros(1, np.float32)
+
+
+def _evaluation(terms: int) -> NDArray[np.float64]:
+    """Return the matrix (POINTS, terms) that evaluates a polynomial. The last point is infinity."""
+    finite = np.vander([1, -1, 2, -2, 0.5, -0.5, 0], terms, increasing=True)
+    return np.vstack([finite, np.eye(terms)[-1]])
+
+
+FILTER_TO_POINTS = _evaluation(SIZE).astype(np.float32)
+_FROM_OUTPUT = _evaluation(TILE).astype(np.float32)
+_TO_INPUT = np.linalg.inv(_evaluation(POINTS)).round(12).astype(np.float32)
+_TO_OUTPUT, _FROM_INPUT = _FROM_OUTPUT.T.copy(), _TO_INPUT.T.copy()
 
 
 @Threaded
@@ -32,39 +54,92 @@ def forward(
     weights: Floats,
     bias: Floats,
     gain: Floats,
-    drive: Floats,
+    scratch: tuple[Floats, Floats],
+    tiles: Floats,
     out: Floats,
     winner: Bytes,
 ) -> None:
-    """Convolve, pool, rectify and scale by `gain` (2, channels, HALF). `drive` is scratch space."""
+    """Convolve, pool, rectify and scale by `gain` (2, channels, HALF).
+
+    `weights` are at the points, (POINTS, SIZE, in, out). `tiles` (2, tiles, POINTS, ...) receives
+    the input at the points, and `scratch` holds a tile's drive at the points and in rows.
+    """
+    at_points, drive = scratch
+    no_bias = np.zeros(bias.size, np.float32)
     for half in prange(2):
-        for row in range(out.shape[1]):  # two rows of drive at a time stay in a fast cache
-            _convolve(x[half, 2 * row :], weights, bias, 0, drive[half, :2])
-            _pool(drive[half], gain[half], out[half, row], winner[half, row])
+        for tile in range(tiles.shape[1]):
+            own = tiles[half, tile]
+            _mix(_FROM_INPUT, x[half, TILE * tile :][:POINTS], own, False)
+            for k in range(POINTS):
+                offset = no_bias if k else bias  # every row takes all of the first point
+                _convolve(own[k : k + 1], weights[k : k + 1], offset, at_points[half, k : k + 1])
+            _mix(_TO_OUTPUT, at_points[half], drive[half], False)
+            for row in range(2 * tile, min(2 * tile + 2, out.shape[1])):
+                _pool(drive[half, 2 * (row % 2) :], gain[half], out[half, row], winner[half, row])
 
 
 @Threaded
 def backward(
-    x: Floats,
     d_out: Floats,
+    turned: Floats,
     gain: Floats,
     winner: Bytes,
-    d_drive: Floats,
-    partial: Floats,
+    scratch: tuple[Floats, Floats],
+    tiles: Floats,
     d_weights: Floats,
     d_bias: Floats,
+    d_x: Floats,
 ) -> None:
-    """Fill in each half's gradients of the drive, the weights and the bias, given `d_out`."""
+    """Fill in each half's gradients of the weights at the points, of the bias and of the input.
+
+    `turned` is `forward`'s weights with their columns reversed, and in and out swapped. An empty
+    `d_x` skips the input's gradient.
+    """
     for half in prange(2):
-        _unpool(d_out[half], gain[half], winner[half], d_drive[half], d_bias[half])
-        _correlate(x[half], d_drive[half], partial[half], d_weights[half])
+        at_points, drive = scratch[0][half], scratch[1][half]
+        no_bias = np.zeros(turned.shape[3], np.float32)
+        partial = np.empty(turned[0].size * NARROW, np.float32)
+        found = np.empty_like(d_weights[half, :1])
+        _clear(d_weights[half])
+        _clear(d_bias[half])
+        _clear(d_x[half])
+        for tile in range(tiles.shape[1]):
+            own, rows = tiles[half, tile], slice(2 * tile, 2 * tile + 2)
+            _unpool(d_out[half, rows], gain[half], winner[half, rows], drive, d_bias[half])
+            _mix(_FROM_OUTPUT, drive, at_points, False)
+            for k in range(POINTS):
+                _correlate(own[k : k + 1], at_points[k : k + 1], partial, found)
+                _add(found, d_weights[half, k])
+                if d_x.size:  # the input at this point is no longer needed
+                    _convolve(at_points[k : k + 1], turned[k : k + 1], no_bias, own[k : k + 1])
+            if d_x.size:
+                _mix(_TO_INPUT, own, d_x[half, TILE * tile :][:POINTS], True)
 
 
-@Threaded
-def convolve_halves(x: Floats, weights: Floats, bias: Floats, pad: int, out: Floats) -> None:
-    """Apply `convolve` to each half."""
-    for half in prange(2):
-        _convolve(x[half], weights, bias, pad, out[half])
+@kernel
+def _clear(x: Floats) -> None:
+    x.ravel()[:] = 0
+
+
+@kernel
+def _add(x: Floats, out: Floats) -> None:
+    source, target = x.ravel(), out.ravel()
+    for i in range(source.size):
+        target[i] += source[i]
+
+
+@kernel
+def _mix(matrix: Floats, x: Floats, out: Floats, add: bool) -> None:
+    """Multiply rows by a matrix, and set or `add` to `out`. Rows past either's end are left out."""
+    n = x[0].size
+    for i in range(0, n, HALF):
+        for row in range(len(out)):
+            total = load(out, row * n + i, HALF) if add else splat(_NOTHING, 0, HALF)
+            for k in range(len(x)):
+                if matrix[row, k] != 0:
+                    share = splat(matrix, row * matrix.shape[1] + k, HALF)
+                    total = fma(load(x, k * n + i, HALF), share, total)
+            store(out, row * n + i, total)
 
 
 @kernel
@@ -87,12 +162,12 @@ def _pool(drive: Floats, gain: Floats, out: Floats, winner: Bytes) -> None:
 
 @kernel
 def _unpool(gradient: Floats, gain: Floats, winner: Bytes, out: Floats, d_bias: Floats) -> None:
-    """Send the gradient of the pooled responses back to the winners, and sum it by channel."""
+    """Send the gradient of the pooled responses back to the winners, and add it to `d_bias`."""
     n = gain.size
     source, target = gradient.reshape(len(gradient), -1, n), out.reshape(len(out), -1, n)
     winners, scale, sums = winner.reshape(source.shape), gain.reshape(n), np.zeros(n, np.float32)
-    if out.shape[0] % 2 or out.shape[1] % 2:
-        out[:] = 0
+    if len(out) > 2 * len(gradient) or out.shape[1] % 2:
+        _clear(out)
     for row in range(source.shape[0]):
         for column in range(source.shape[1]):
             g, which = source[row, column], winners[row, column]
@@ -105,7 +180,7 @@ def _unpool(gradient: Floats, gain: Floats, winner: Bytes, out: Floats, d_bias: 
                 value = g[i] * scale[i]
                 sums[i] += value if which[i] < np.uint8(SILENT) else np.float32(0)
     for channel in range(d_bias.size):
-        d_bias[channel] = sums[channel * HALF : (channel + 1) * HALF].sum()
+        d_bias[channel] += sums[channel * HALF : (channel + 1) * HALF].sum()
 
 
 @njit(cache=True)  # too brief to be worth giving up the GIL
@@ -124,20 +199,30 @@ def descend(
         weights[i] -= rate * velocity[i]
 
 
-@kernel
-def gather(words: NDArray[np.uint32], scale: Floats, shift: Floats, out: Floats) -> None:
-    """Fill a block (pixels, BLOCK) with up to BLOCK images, scaled and shifted.
+@Threaded
+def gather(
+    words: Words, chosen: NDArray[np.int64], scale: Floats, shift: Floats, out: Floats
+) -> None:
+    """Fill half blocks (2, pixels, HALF) with up to BLOCK chosen images, scaled and shifted.
 
     `words` is (images, pixels / 4): moving four uint8 pixels at a time is what makes it fast.
     """
-    tile = np.zeros((16, BLOCK), np.uint32)
+    for half in prange(2):
+        _gather(words, chosen[HALF * signed(half) :][:HALF], scale, shift, out[half])
+
+
+@kernel
+def _gather(
+    words: Words, chosen: NDArray[np.int64], scale: Floats, shift: Floats, out: Floats
+) -> None:
+    tile = np.zeros((16, HALF), np.uint32)
     for start in range(0, words.shape[1], 16):
-        for lane in range(len(words)):
-            source = words[lane, start : start + 16]
+        for lane in range(len(chosen)):
+            source = words[chosen[lane], start : start + 16]
             for i in range(len(source)):
                 tile[i, lane] = source[i]
         for pixel in range(4 * start, min(4 * start + 64, len(out))):
             packed, bits, target = tile[pixel // 4 - start], np.uint32(pixel % 4 * 8), out[pixel]
             a, b = scale[pixel], shift[pixel]
-            for lane in range(BLOCK):
+            for lane in range(len(target)):
                 target[lane] = np.float32(np.uint8(packed[lane] >> bits)) * a + b
