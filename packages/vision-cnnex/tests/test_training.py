@@ -86,19 +86,17 @@ def test_divergence_names_the_flag(digits):
         NetworkCache(digits).network("cnn", Recipe(wild, "wd", 0), {})
 
 
-def test_repeatable_holds_float32_and_restores_the_user_s_flags(monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn.conv, "fp32_precision", "tf32")
-    monkeypatch.setattr(torch.backends.cudnn.rnn, "fp32_precision", "ieee")
-    monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)
-    with repeatable():
-        cudnn = torch.backends.cudnn
-        assert (cudnn.conv.fp32_precision, cudnn.deterministic) == ("ieee", True)
-        assert not cudnn.benchmark
-    assert (cudnn.conv.fp32_precision, cudnn.deterministic, cudnn.benchmark) == (
-        "tf32",
-        False,
-        True,
-    )
+def test_repeatable_holds_float32_and_restores_the_user_s_flags():
+    cudnn = torch.backends.cudnn
+
+    def flags():
+        return cudnn.conv.fp32_precision, cudnn.deterministic, cudnn.benchmark
+
+    with repeatable():  # which undoes this test's own flags
+        cudnn.conv.fp32_precision, cudnn.deterministic, cudnn.benchmark = "tf32", False, True
+        with repeatable():
+            assert flags() == ("ieee", True, False)
+        assert flags() == ("tf32", False, True)
 
 
 def test_edited_code_does_not_meet_the_networks_that_it_cached(small_set, monkeypatch):
