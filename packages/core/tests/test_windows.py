@@ -38,6 +38,15 @@ def test_stimuli_that_hold_no_window_are_refused(lengths, message):
         Ramps(lengths=lengths).sample(CORPUS, 5, 0)
 
 
+def test_a_fill_value_is_refused():
+    class Holed(Ramps):
+        def stimuli(self, corpus, seed):
+            yield Stimulus("holed", np.r_[np.arange(20.0), -9999][None])
+
+    with pytest.raises(InputError, match="holed holds -9999"):
+        Holed(lengths=()).sample(CORPUS, 5, 0)
+
+
 def test_the_kit_does_not_pass_a_package_that_registers_nothing():
     with pytest.raises(AssertionError, match="entry point"):
         components("cortexrun_wiskers")

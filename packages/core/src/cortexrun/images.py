@@ -51,6 +51,7 @@ MAX_PIXELS = 150_000_000
 _VAN_HATEREN_SHAPE = (1024, 1536)
 _PNG_DEPTH_BYTE = 24  # in the header, which is always the first chunk
 _GIF_END = b";"
+_MPO_ENTRIES = 0xB002
 
 # MAX_PIXELS is the limit here. A filter around each read would not be safe in threads.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -227,7 +228,7 @@ def _frames(image: Image.Image, path: Path) -> dict[int, tuple[int, int]]:
 
 def _is_attachment(image: Image.Image, frame: int) -> bool:
     """Say whether a frame of a camera's JPEG is a preview or a depth map, not another view."""
-    entries = getattr(image, "mpinfo", {}).get(0xB002)
+    entries = getattr(image, "mpinfo", {}).get(_MPO_ENTRIES, [])
     return bool(entries) and not entries[frame]["Attribute"]["MPType"].startswith("Multi-Frame")
 
 

@@ -1,4 +1,4 @@
-"""The settings that say how contact maps are made, and what their pixels are."""
+"""The settings that say what the pixels of a map are, how maps are made, and how measured."""
 
 from pathlib import Path
 from typing import Literal
@@ -57,3 +57,22 @@ class MapSettings(SkinSettings):
     def fused_digits(self) -> tuple[int, ...]:
         """Return the digits that move as one, such as (3, 4), or () if none do."""
         return () if self.fused == "none" else tuple(map(int, self.fused.split("-")))
+
+
+class BalanceSettings(Component):
+    """How excitation and inhibition are measured on a fingertip."""
+
+    fingertip: Literal["peak", "any"] = Field(
+        "peak",
+        description="Measure the units whose field peaks on a fingertip, or every unit on its "
+        "strongest fingertip, however weak the field is there.",
+    )
+    bins: Literal["mm", "pixels"] = Field(
+        "mm",
+        description="Interpolate to DiCarlo's 0.4 mm bins, or take each pixel for one such bin.",
+    )
+    smoothing_mm: float = Field(0.3, ge=0, le=10, description="SD of the Gaussian smoothing.")
+    threshold: float = Field(
+        0.1, ge=0, lt=1, description="Bins below this share of the fingertip's peak are zeroed."
+    )
+    island_mm2: float = Field(0.7, ge=0, description="Islands smaller than this are removed.")

@@ -14,15 +14,15 @@ from cortexrun.stats import (
     score_histograms,
 )
 from cortexrun_touch_s1 import physiology
-from cortexrun_touch_s1.analyses import FingertipBalance
 from cortexrun_touch_s1.dicarlo import balance, strongest_tips
 from cortexrun_touch_s1.layout import Layout
+from cortexrun_touch_s1.settings import BalanceSettings
 
 RATIOS = {"area_ratio": "Area ratio", "mass_ratio": "Mass ratio"}
 FEW_UNITS = 20
 
 
-def measure(fields: Fields, settings: FingertipBalance) -> Measurement:
+def measure(fields: Fields, settings: BalanceSettings) -> Measurement:
     """Measure each field on its fingertip, and score the two ratios, folded and signed."""
     layout = Layout.from_geometry(fields.geometry)
     tips = strongest_tips(fields.values, layout, anywhere=settings.fingertip == "any")
