@@ -130,8 +130,8 @@ def lint(session: nox.Session) -> None:
 
 @nox.session(allow_parallel=True)
 def imports(session: nox.Session) -> None:
-    """Check that plugins import core and never each other."""
-    pip(session, "import-linter")
+    """Check the layers, the plugins' interface, and that no import runs in a circle."""
+    pip(session, "import-linter>=2.6")
     sources = os.pathsep.join(f"packages/{name}/src" for name in PACKAGES)
     config = "shared-configs/importlinter.ini"
     session.run("lint-imports", "--config", config, env={"PYTHONPATH": sources})
@@ -151,6 +151,25 @@ def benchmarks(session: nox.Session) -> None:
             failed.append(name)
     if failed:
         session.error(f"These benchmarks failed: {', '.join(failed)}.")
+
+
+def lower_bounds() -> list[str]:
+    """Pin each library but torch to the lowest version that all of our packages allow."""
+    bounds: dict[str, list[tuple[int, ...]]] = {}
+    for file in ROOT.glob("packages/*/pyproject.toml"):
+        for name, version in re.findall(r'"([a-z][\w-]*)>=([\d.]+)"', file.read_text()):
+            bounds.setdefault(name, []).append(tuple(map(int, version.split("."))))
+    del bounds["torch"]
+    return [f"{name}=={'.'.join(map(str, max(found)))}" for name, found in bounds.items()]
+
+
+@nox.session(default=False)
+def lowest(session: nox.Session) -> None:
+    """Run every test with the lowest stated version of each library, and the pinned torch."""
+    pins = Path(session.create_tmp(), "lowest.txt")
+    pins.write_text("\n".join(lower_bounds()))
+    pip(session, "-c", pins, *BUILDERS, *editable(PACKAGES))
+    session.run("pytest", "-q", *session.posargs, env=ONE_CORE)
 
 
 @nox.session(default=False)

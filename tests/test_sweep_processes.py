@@ -2,9 +2,11 @@
 
 import os
 import random
+import signal
 import subprocess
 import sys
 import time
+from unittest import mock
 
 import pandas as pd
 import pytest
@@ -61,9 +63,31 @@ def test_a_sweep_killed_at_random_moments_ends_with_the_same_table(unbroken, tmp
         assert (tmp_path / name).read_text() == (whole / name).read_text()
 
 
-def test_workers_give_the_same_table(unbroken, tmp_path):
-    file, whole = unbroken
-    assert start(file, tmp_path, "--spread", "local", "--workers", "2").wait() == 0
-    assert list((tmp_path / "logs").iterdir())
-    tables = (cortexrun.load(folder).tables["sweep"].rows for folder in (whole, tmp_path))
+@pytest.mark.parametrize("lacks", [(), ("SIGUSR2",)], ids=["unix", "windows"])
+def test_workers_give_the_same_table(unbroken, tmp_path, monkeypatch, lacks):
+    (file, whole), out = unbroken, tmp_path / 'my "a=0" 5%tuned'
+    for name in lacks:
+        monkeypatch.delattr(signal, name)
+    cortexrun.sweep(file, out, spread="local", workers=2)
+    assert list(tmp_path.iterdir()) == [out]
+    tables = (cortexrun.load(folder).tables["sweep"].rows for folder in (whole, out))
     pd.testing.assert_frame_equal(*tables)
+
+
+@pytest.mark.parametrize(
+    ("gpus", "workers", "shares"), [(0, None, [None] * 3), (2, 3, ["2", "1", "2"])]
+)
+def test_workers_share_the_jobs_own_cores_and_gpus(unbroken, tmp_path, gpus, workers, shares):
+    executor = mock.MagicMock()
+    with (
+        mock.patch("os.cpu_count", return_value=64),
+        mock.patch("os.sched_getaffinity", return_value={0, 5, 9}, create=True),
+        mock.patch("cortexrun.hardware.gpu_count", return_value=gpus),
+        mock.patch.dict(os.environ, {"CUDA_VISIBLE_DEVICES": ""}),
+        mock.patch("submitit.LocalExecutor", return_value=executor),
+        pytest.raises(cortexrun.InputError, match="3 of 3 workers stopped early"),
+    ):
+        cortexrun.sweep(unbroken[0], tmp_path, spread="local", workers=workers)
+    limits = [call.args[4] for call in executor.submit.call_args_list]
+    assert [x["OMP_NUM_THREADS"] for x in limits] == ["1"] * 3
+    assert [x.get("CORTEXRUN_GPU_SHARE") for x in limits] == shares

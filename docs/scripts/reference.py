@@ -6,7 +6,7 @@ import re
 
 from pydantic import BaseModel
 
-from cortexrun import registry
+from cortexrun import registry, testing, toolkit
 from cortexrun.cli import arguments as installed
 from cortexrun.cli import flags
 from cortexrun.components import flag
@@ -20,7 +20,9 @@ MODULES = {
     "cortexrun.stats": ["Histogram", "bootstrap", "score_histograms", "plot_histogram"],
     "cortexrun.files": ["user_path", "find_files", "file_corpus", "download"],
     "cortexrun.arrays": ["read_array"],
-    "cortexrun.testing": ["check", "components"],
+    "cortexrun.hardware": ["device", "describe", "full_precision"],
+    "cortexrun.testing": testing.__all__,
+    "cortexrun.toolkit": toolkit.__all__,
 }
 
 
