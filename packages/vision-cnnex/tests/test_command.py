@@ -32,6 +32,9 @@ def large():
 
 
 @pytest.mark.parametrize("component", testing.components("cortexrun_vision_cnnex"))
+@pytest.mark.filterwarnings(
+    "ignore:surround was not run"
+)  # test_surround.py runs it on a toy sense
 def test_conformance(component):
     testing.check(component)
 

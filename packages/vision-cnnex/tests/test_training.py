@@ -126,12 +126,12 @@ from cortexrun_vision_cnnex.cnn.training import Recipe, train
 from cortexrun_vision_cnnex.robustness import strengths
 from cortexrun_vision_cnnex.settings import Training
 
-images = torch.randint(256, (128, 3, 19, 23), generator=torch.Generator()).byte()
+images = torch.randint(256, (500, 3, 19, 23), generator=torch.Generator()).byte()
 found = []
 for threads in (1, 2):
     torch.set_num_threads(threads)
-    net = train(images, torch.arange(128) % 3, 3, Recipe(Training(epochs=2), "wd+d", 0))
-    found.append([*net.parameters(), *strengths.learn_weights(net, images).values()])
+    net = train(images, torch.arange(500) % 3, 3, Recipe(Training(epochs=1), "wd+d", 0))
+    found.append([*net.parameters(), *strengths.learn_weights(net, images[:128]).values()])
     assert torch.get_num_threads() == threads
 assert all(a.equal(b) for a, b in zip(*found))
 numba.threading_layer()  # which fails if the pool was never used

@@ -18,6 +18,7 @@ from cortexrun_vision_cnnex.cnn.stacked_sgd import StackedSGD, repeatable
 from cortexrun_vision_cnnex.kernels import descent
 from cortexrun_vision_cnnex.kernels.blocks import aligned
 from cortexrun_vision_cnnex.kernels.convolution import BLOCK
+from cortexrun_vision_cnnex.kernels.threads import shared_while_faster
 from cortexrun_vision_cnnex.settings import DROPOUT, WEIGHT_DECAY, Regulariser, Training
 
 
@@ -75,7 +76,7 @@ def train(images: Tensor, labels: Tensor, classes: int, recipe: Recipe) -> Paper
             order, kept = recipe.draw_epoch(len(images), generator)
             minibatches = np.split(order.numpy(), range(BLOCK, len(order), BLOCK))
             dropouts = (part.numpy() for part in (kept / (1 - recipe.dropout)).split(UNITS, dim=1))
-            for chosen, *gains in zip(minibatches, *dropouts, strict=True):
+            for chosen, *gains in shared_while_faster(zip(minibatches, *dropouts, strict=True)):
                 descent.gather(words, chosen, scale, shift, x.reshape(2, -1, descent.HALF))
                 gradients = working.gradients(x, answers[chosen], gains)
                 working.descend(gradients, training.learning_rate, training.momentum, recipe.decay)

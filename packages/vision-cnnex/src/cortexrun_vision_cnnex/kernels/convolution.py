@@ -7,60 +7,20 @@ Activations are C-contiguous float32 (rows, columns, channels, images); weights 
 number changes no result.
 """
 
-from collections.abc import Callable
-from functools import cache
-from threading import current_thread, main_thread
-from types import FunctionType
 from typing import Any
 
-import numba
 import numpy as np
-import torch
 from numba import njit
 from numpy.typing import NDArray
 
 from cortexrun_vision_cnnex.kernels.simd import AVX512, NARROW, WIDE, fma, load, splat, store, total
+from cortexrun_vision_cnnex.kernels.threads import Threaded, prange, signed
 
 BLOCK = 64
-MOST_THREADS = 8  # the paper's second layer has no more rows to share out
 Floats = NDArray[np.float32]
 Five = tuple[Any, Any, Any, Any, Any]
 
-kernel = njit(cache=True, nogil=True)
 inlined = njit(forceinline=True)
-prange: Any = numba.prange
-signed: Any = np.int64  # prange counts unsigned, and mixing the two would give floats
-
-
-class Threaded:
-    """A kernel whose `prange` loops use as many threads as torch does, or `alone` uses one.
-
-    On one thread it never starts numba's pool, which a forked process could not use.
-    """
-
-    def __init__(self, function: Callable[..., None]) -> None:
-        twin = FunctionType(function.__code__, function.__globals__)
-        twin.__qualname__ += "_threaded"  # numba's cache tells functions apart by name
-        only_prange: Any = {"prange": True}
-        self.alone = kernel(function)
-        self._shared = njit(cache=True, nogil=True, parallel=only_prange)(twin)
-
-    def __call__(self, *arguments: Any) -> None:
-        threads = min(torch.get_num_threads(), MOST_THREADS)
-        # Not every kind of pool may be entered by two threads.
-        if threads > 1 and current_thread() is main_thread() and _pool_size() > 1:
-            numba.set_num_threads(min(threads, _pool_size()))
-            self._shared(*arguments)
-        else:
-            self.alone(*arguments)
-
-
-@cache
-def _pool_size() -> int:
-    threads = torch.get_num_threads()
-    size = int(numba.get_num_threads())
-    torch.set_num_threads(threads)  # starting the pool changes it, since both use OpenMP
-    return size
 
 
 @inlined

@@ -13,17 +13,9 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from cortexrun_vision_cnnex.kernels.convolution import (
-    BLOCK,
-    Floats,
-    Threaded,
-    convolve,
-    correlate,
-    kernel,
-    prange,
-    signed,
-)
+from cortexrun_vision_cnnex.kernels.convolution import BLOCK, Floats, convolve, correlate
 from cortexrun_vision_cnnex.kernels.simd import NARROW, fma, load, splat, store
+from cortexrun_vision_cnnex.kernels.threads import Threaded, kernel, prange, signed
 
 HALF = BLOCK // 2
 SILENT = 4  # marks a pooling window in which no unit responds; 0 to 3 name the winning corner

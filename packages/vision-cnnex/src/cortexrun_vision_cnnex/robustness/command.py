@@ -13,6 +13,7 @@ class VisionCnnex(Experiment, Robustness):
     name = "vision-cnnex"
     paper = "hu-mihalas"
     data_keys = ("mnist", "cifar10")
+    small = {"seeds": 1, "epochs": 1, "models": []}
 
     def run(self) -> Result:
         from cortexrun_vision_cnnex.robustness import run
