@@ -98,6 +98,7 @@ class TouchMaps(MapSettings, Experiment):
     """Make contact maps from glove photographs, with contact sheets to check them by eye."""
 
     name = "touch-maps"
+    small = {"samples": 20, "map_size": 30}
 
     data: str = Field(
         SIMULATED, description=f"A folder of glove photographs, arrays of maps, or {SIMULATED}."
