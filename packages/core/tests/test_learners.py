@@ -100,17 +100,30 @@ def test_sparse_coding_recovers_an_overcomplete_dictionary_as_well_as_scikit_lea
     assert np.allclose(model.transform(held_out), found, atol=5e-3)
 
 
-@pytest.mark.parametrize("algo", ["sparse-autoencoder", "sparse-rbm"])
+@pytest.mark.parametrize(
+    ("algo", "method"),
+    [
+        ("sparse-autoencoder", {}),
+        ("sparse-autoencoder", {"sparsity_method": "lee"}),
+        ("sparse-rbm", {}),
+    ],
+)
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
-def test_sigmoid_layers_recover_rare_causes_at_their_target_activation(algo, precision):
+def test_sigmoid_layers_recover_rare_causes_at_their_target_activation(algo, method, precision):
     rng = np.random.default_rng(0)
     causes = scipy.stats.ortho_group.rvs(16, random_state=rng)
     data = (rng.random((8000, 16)) < 0.05) @ causes + 0.03 * rng.normal(size=(8000, 16))
-    options = {"target_activation": 0.05, "weight_decay": 0.1, "steps": 1200}
+    options = {"target_activation": 0.05, "weight_decay": 0.1} | method
     model = cortexrun.fit(algo, data, units=24, precision=precision, **options)
     # Random directions reach a cosine of about 0.5.
     assert np.median(best_cosines(causes, model.bases)) > 0.97
     assert model.transform(data).mean() == pytest.approx(0.05, rel=0.25)
+
+
+def test_the_default_rate_suits_an_autoencoder_on_data_that_is_far_from_white():
+    data = np.random.default_rng(0).laplace(size=(5000, 24)) / np.arange(1, 25)
+    model = cortexrun.fit("sparse-autoencoder", data, units=12, whiten=False)
+    assert best_cosines(np.eye(24)[:1], model.bases) > 0.95
 
 
 def test_pca_agrees_with_scikit_learn():

@@ -1,20 +1,18 @@
-"""Stacks of models, and what a GPU needs of them. Tests named `cuda` run only on one."""
+"""Stacks of models, and the batches that they learn from. Tests named `cuda` run only on one."""
 
-from contextlib import contextmanager, nullcontext
-from unittest import mock
+import itertools
 
 import numpy as np
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_map_only
 
 from cortexrun import LearningError, Problem, hardware, registry
 from cortexrun.interfaces.experiment import build
-from cortexrun.learners import stack as stacks
+from cortexrun.learners import training
 from cortexrun.learners.adapters import find_learner
 from cortexrun.learners.model import fit_model, fit_models
-from cortexrun.learners.stack import Stack, StackedLearner
+from cortexrun.learners.stack import Stack
+from cortexrun.learners.training import StackedLearner
 from cortexrun.learners.whitening import Whitening
 
 STACKED = [name for name, kind in registry.learners().items() if issubclass(kind, StackedLearner)]
@@ -36,72 +34,10 @@ def small(algo, **options):
 @pytest.fixture
 def sizes(monkeypatch):
     """Give any device room for stacks, and list the sizes of those that are trained."""
-    found, train = [], stacks.train
+    found, train = [], training.train
     monkeypatch.setattr(hardware, "free_bytes", lambda device: 2**30)
-    monkeypatch.setattr(stacks, "train", lambda stack: found.append(stack.models) or train(stack))
+    monkeypatch.setattr(training, "train", lambda *x: found.append(len(x[0])) or train(*x))
     return found
-
-
-class Kernels(TorchDispatchMode):
-    """Lists each operation with its constants and its tensors' layouts, as a graph holds them."""
-
-    def __init__(self):
-        super().__init__()
-        self.calls = []
-
-    def __torch_dispatch__(self, kernel, types, args=(), kwargs=None):
-        assert torch.Tag.nondeterministic_seeded not in kernel.tags
-
-        def layout(tensor):
-            assert tensor.is_meta or tensor.ndim == 0, f"{kernel} copies from the host"
-            return tensor.shape, tensor.storage_offset()
-
-        self.calls.append((kernel, tree_map_only(torch.Tensor, layout, (args, kwargs))))
-        return kernel(*args, **kwargs or {})
-
-
-@pytest.mark.parametrize("algo", STACKED)
-def test_steps_can_be_replayed_with_no_word_from_the_host(algo):
-    learners = [small(algo, precision="bfloat16")] * 2
-    problems = [problem(), problem(seed=1)] if learners[0].spans_problems else problem()
-    stack = Stack(learners, problems, [torch.Generator(), torch.Generator()])
-    state, batches = learners[0].start(stack), next(stack.batches())[None]
-    # Tensors on the meta device have no values, so anything that needs one on the host fails.
-    moved = tree_map_only(torch.Tensor, lambda x: x.to("meta"), (state, batches, vars(stack)))
-    state, batches, attributes = moved
-    vars(stack).update(attributes, device=torch.device("meta"))
-    before, take_steps = dict(state), stacks.stepper(stack, state)
-    with Kernels() as first:
-        take_steps(batches)
-    with Kernels() as second:
-        take_steps(batches)
-    assert first.calls == second.calls
-    assert state.keys() == before.keys()
-    assert all(state[name] is tensor for name, tensor in before.items())
-
-
-def test_replay_takes_each_step_once_and_in_order(monkeypatch):
-    graph, done, recorded = mock.Mock(), [], []
-
-    def step(tensor):
-        (recorded if graph.capturing else done).append(tensor if graph.capturing else tensor + 0)
-
-    @contextmanager
-    def capture(graph, stream):
-        graph.capturing = True
-        yield
-        graph.capturing = False
-
-    graph.capturing, graph.replay = False, lambda: step(*recorded)
-    fakes = {"CUDAGraph": lambda: graph, "graph": capture, "stream": nullcontext}
-    for name, fake in (fakes | {"Stream": mock.Mock(), "current_stream": mock.Mock()}).items():
-        monkeypatch.setattr(torch.cuda, name, fake)
-    replay = hardware.replayed(step, torch.device("cuda"))
-    inputs = [[n] * (1 if n in (2, 6) else 3) for n in range(9)]
-    for values in inputs:
-        replay(torch.tensor(values))
-    assert [x.tolist() for x in done] == inputs
-    assert len(recorded) == 1
 
 
 @on_each_device
@@ -113,7 +49,7 @@ def test_a_model_learns_the_same_in_a_stack_as_alone(algo, own_data, device, siz
     first = problem(device)
     problems = [first, problem(device, seed=1) if own_data else first, first]
     stacked = list(fit_models(learners, problems, range(3)))
-    assert sizes == ([3] if learners[0].spans_problems or not own_data else [1, 1, 1])
+    assert sizes == [3]
     for seed, model in enumerate(stacked):
         alone = fit_model(learners[seed], problems[seed], seed)
         assert np.allclose(model.filters, alone.filters, atol=1e-3)
@@ -143,15 +79,15 @@ def test_seeds_are_pooled_only_for_a_gpu(toy, device, pools):
 
 
 def test_a_stack_that_runs_out_of_memory_is_halved(monkeypatch, sizes):
-    train = stacks.train
+    train = training.train
 
-    def cramped(stack):
-        outcomes = train(stack)
-        if stack.models > 2:
+    def cramped(*given):
+        outcomes = train(*given)
+        if len(outcomes) > 2:
             raise torch.OutOfMemoryError
         return outcomes
 
-    monkeypatch.setattr(stacks, "train", cramped)
+    monkeypatch.setattr(training, "train", cramped)
     models = list(fit_models([small("ica")] * 5, problem(), range(5)))
     assert sizes == [5, 2, 2, 1]
     for seed, model in enumerate(models):
@@ -170,22 +106,39 @@ def test_one_diverging_model_leaves_the_rest_of_its_stack(algo, device, sizes):
     assert np.isfinite(finished.filters).all()
 
 
-def test_the_rate_holds_for_half_of_the_steps_then_falls_to_zero(monkeypatch):
-    rates, learner = [], small("kmeans", steps=47, learning_rate=0.5)
+@pytest.mark.parametrize("power", [1.0, 3.0])
+def test_the_rate_holds_for_half_of_the_steps_then_falls_to_zero(monkeypatch, power):
+    rates, learner = [], small("kmeans", steps=47, learning_rate=0.5, annealing=power)
     monkeypatch.setattr(type(learner), "step", lambda *given: rates.append(float(given[-1])))
     fit_model(learner, problem(), 0)
-    assert rates == pytest.approx([0.5 * min(1, 2 - 2 * n / 47) for n in range(47)])
+    assert rates == pytest.approx([0.5 * min(1, 2 - 2 * n / 47) ** power for n in range(47)])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_favouring_strong_samples_keeps_the_mean_and_cuts_its_noise(seed):
+    rng = np.random.default_rng(seed)
+    data = torch.tensor(rng.normal(size=(5000, 8)) * rng.lognormal(size=(5000, 1))).float()
+    problems = [Problem(data, Whitening(np.zeros(8)), (8,))]
+
+    def energies(favour):
+        learner = small("matching-pursuit", batch_size=250, favour_strong=favour)
+        stack = Stack([learner], problems, [torch.Generator().manual_seed(seed)], standardise=False)
+        batches = map(stack.take, itertools.islice(stack.batches(), 200))
+        return np.array([(shares * samples**2).sum().item() for samples, shares in batches])
+
+    even, favoured = energies(False), energies(True)
+    assert favoured.mean() == pytest.approx(even.mean(), rel=0.02)
+    assert favoured.std() < even.std() / 1.5
 
 
 def test_a_unit_that_one_sample_uses_is_not_called_unused():
     data = torch.zeros(100_000, 2)
     data[77_778, 0] = 5
-    learner = find_learner("sparse-coding")(units=2)
-    stack = Stack([learner], Problem(data, Whitening(np.zeros(2)), (2,)), [torch.Generator()])
+    learner, given = small("sparse-coding", units=2), Problem(data, Whitening(np.zeros(2)), (2,))
+    stack = Stack([learner], [given], [torch.Generator()], standardise=False)
     assert not stack.monitor.any()
-    state = learner.start(stack) | {"atoms": torch.eye(2)[None]}
-    learner.finish(stack, state)
-    assert state["unused"].flatten().tolist() == [False, True]
+    found = learner.finish(stack, learner.start(stack) | {"atoms": torch.eye(2)[None]})
+    assert found["unused"].flatten().tolist() == [False, True]
 
 
 @needs_cuda

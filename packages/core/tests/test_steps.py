@@ -7,9 +7,8 @@ import torch
 from cortexrun import Problem, hardware
 from cortexrun.learners.adapters import find_learner
 from cortexrun.learners.rules.matching_pursuit import pursue
-from cortexrun.learners.rules.sigmoid_layer import MOMENTUM
 from cortexrun.learners.rules.topographic_ica import neighbourhoods
-from cortexrun.learners.stack import Stack
+from cortexrun.learners.stack import Batch, Stack
 from cortexrun.learners.whitening import Whitening
 
 SAMPLES, SIDE, TARGET = 512, 64, 0.1  # the smallest at which the processor's own kernels are used
@@ -28,15 +27,24 @@ class Start:
         self.learner = find_learner(algo)(
             units=units, batch_size=SAMPLES, precision=precision, **options
         )
-        self.stack = Stack([self.learner], problem, [torch.Generator().manual_seed(0)])
+        generators = [torch.Generator().manual_seed(0)]
+        self.stack = Stack([self.learner], [problem], generators, standardise=True)
+        # Where a learner favours strong samples, they count unequally.
+        shares = np.linspace(1, 3 if "favour_strong" in dict(self.learner) else 1, SAMPLES)[:, None]
+        self.shares = torch.tensor(shares / shares.sum())
         self.state = self.learner.start(self.stack)
 
     def __getitem__(self, name):
         return self.state[name][0].double()
 
     def step(self):
-        batch = self.stack.data[None].clone()
+        batch = Batch(self.stack.data[None].clone(), self.shares[None].float())
         self.learner.step(self.stack, self.state, batch, self.stack["learning_rate"])
+
+    def first_step_size(self):
+        """Return what a sigmoid layer's first step multiplies its gradient by."""
+        pace = SAMPLES / 1024 / (TARGET * (1 - TARGET)) ** 0.5
+        return self.learner.learning_rate * pace * (1 - self.learner.momentum)
 
     def assert_near(self, found, expected, in_bfloat16=0.02):
         """bfloat16 keeps 8 bits, so a few roundings in a row stay within 2 %."""
@@ -87,7 +95,7 @@ def test_sparse_coding_step_is_fista_then_gradient_steps_on_the_atoms(precision)
     model = Start("sparse-coding", precision, penalty=0.5)
     data, before, rate = model.data, model["atoms"], model.learner.learning_rate
     values, vectors = torch.linalg.eigh(before @ before.T)
-    model.state["_probe"].copy_(vectors[:, -1])
+    model.state["probe"].copy_(vectors[:, -1])
     curvature = 1.05 * values[-1]
     codes = ahead = torch.zeros(SAMPLES, SIDE, dtype=torch.float64)
     for n in range(model.learner.inference_steps):
@@ -97,7 +105,7 @@ def test_sparse_coding_step_is_fista_then_gradient_steps_on_the_atoms(precision)
     code_code, code_data = rate * codes.T @ codes / SAMPLES, rate * codes.T @ data / SAMPLES
     use = code_code.diagonal()[:, None]
     values, vectors = torch.linalg.eigh(code_code / (use * use.T).sqrt())
-    model.state["_code_probe"].copy_(vectors[:, -1])
+    model.state["code_probe"].copy_(vectors[:, -1])
     atoms = before
     for _ in range(2):
         atoms = atoms + 1.5 * (code_data - code_code @ atoms) / (use * values[-1])
@@ -110,59 +118,73 @@ def test_sparse_coding_step_is_fista_then_gradient_steps_on_the_atoms(precision)
 
 
 @both_precisions
-def test_autoencoder_step_descends_the_gradient_of_its_stated_loss(precision):
-    model = Start("sparse-autoencoder", precision, target_activation=TARGET)
+@pytest.mark.parametrize("method", ["kl", "lee"])
+def test_autoencoder_step_descends_the_gradient_of_its_stated_loss(precision, method):
+    model = Start("sparse-autoencoder", precision, target_activation=TARGET, sparsity_method=method)
     model.state["weights"] *= 5
+    model.state["bias"] += 0.3  # off the target, where the two penalties differ
     learner, data, gain = model.learner, model.data, model.learner.decoder_gain
     weights, bias = (model[x].requires_grad_() for x in ("weights", "bias"))
-    hidden = (1 + torch.tanh((data @ weights.T + bias) / 2)) / 2
-    mean = hidden.mean(dim=0)
-    error = ((hidden - TARGET) @ (gain * weights) - data).square().sum(dim=1).mean() / 2
-    divergence = -(TARGET * mean.log() + (1 - TARGET) * (1 - mean).log()).sum()
+
+    def hidden(weights):
+        return (1 + torch.tanh((data @ weights.T + bias) / 2)) / 2
+
+    error = (model.shares * ((hidden(weights) - TARGET) @ (gain * weights) - data) ** 2).sum() / 2
+    if method == "kl":
+        mean = (model.shares * hidden(weights)).sum(dim=0)
+        penalty = -(TARGET * mean.log() + (1 - TARGET) * (1 - mean).log()).sum()
+    else:  # Lee et al. apply their penalty's gradient to the biases alone
+        mean = (model.shares * hidden(weights.detach())).sum(dim=0)
+        penalty = (TARGET - mean).square().sum() / (2 * TARGET * (1 - TARGET))
     decay = learner.weight_decay * gain * TARGET * (1 - TARGET) * weights.square().sum()
-    (error + learner.sparsity_weight * divergence + decay).backward()
+    (error + learner.sparsity_weight * penalty + decay).backward()
 
     model.state["activation"].copy_(mean.detach())
     model.step()
     for name, before in (("weights", weights), ("bias", bias)):
-        expected = -learner.learning_rate * (1 - MOMENTUM) * before.grad
+        expected = -model.first_step_size() * before.grad
         # The sparseness penalty magnifies the rounding of a bias that is added in bfloat16.
         model.assert_near(model[name] - before, expected, in_bfloat16=0.06)
 
 
 @both_precisions
-@pytest.mark.parametrize("gibbs_steps", [1, 2])
-def test_rbm_step_is_contrastive_divergence(precision, gibbs_steps):
-    model = Start("sparse-rbm", precision, target_activation=TARGET, gibbs_steps=gibbs_steps)
-    model.state["weights"] *= 3
+@pytest.mark.parametrize(("gibbs_steps", "units"), [(1, SIDE), (2, SIDE), (1, SAMPLES + 1)])
+def test_rbm_step_is_contrastive_divergence(precision, gibbs_steps, units):
+    model = Start("sparse-rbm", precision, units, target_activation=TARGET, gibbs_steps=gibbs_steps)
+    model.state["weights"] *= 3 * (SIDE / units) ** 0.5
     model.state["visible_bias"] += 0.05
     learner, data, gain = model.learner, model.data, model.learner.visible_scale**-2
     before = {name: model[name] for name in ("weights", "bias", "visible_bias")}
     weights, bias, visible_bias = before.values()
     hidden = dreamt = torch.sigmoid(gain * data @ weights.T + bias)
-    for noise in model["_noise"].split(SAMPLES)[1 : 1 + gibbs_steps]:
+    for noise in model["noise"].split(SAMPLES)[1 : 1 + gibbs_steps]:
         dream = ((noise < dreamt).double() - TARGET) @ weights + visible_bias
         dreamt = torch.sigmoid(gain * dream @ weights.T + bias)
     decay = learner.weight_decay * gain * TARGET * (1 - TARGET) * weights
+    shares, size = model.shares, model.first_step_size()
+    pull = learner.sparsity_weight * (TARGET - hidden)
     changes = [
-        ((hidden - TARGET).T @ data - (dreamt - TARGET).T @ dream) / SAMPLES - decay,
-        gain * (hidden - dreamt + learner.sparsity_weight * (TARGET - hidden)).mean(dim=0),
-        (data - dream).mean(dim=0),
+        size
+        * ((hidden - TARGET).T @ (shares * data) - (dreamt - TARGET).T @ (shares * dream) - decay),
+        size * gain * (shares * (hidden - dreamt + pull)).sum(dim=0),
+        learner.learning_rate * (1 - learner.momentum) * (shares * (data - dream)).sum(dim=0),
     ]
 
     model.step()
     for (name, value), change in zip(before.items(), changes, strict=True):
-        model.assert_near(model[name] - value, learner.learning_rate * (1 - MOMENTUM) * change)
+        model.assert_near(model[name] - value, change, in_bfloat16=0.05)
 
 
 @both_precisions
-def test_matching_pursuit_step_is_hebbian_then_decays_long_connections(precision):
-    model = Start("matching-pursuit", precision, active=3, wiring_cost=2.0, learning_rate=0.5)
-    data, before = model.data, model["atoms"]
+@pytest.mark.parametrize("active", [3, 30])
+def test_matching_pursuit_step_is_hebbian_then_decays_long_connections(precision, active):
+    model = Start("matching-pursuit", precision, active=active, wiring_cost=2.0, learning_rate=0.5)
+    data, before, shares = model.data, model["atoms"], model.shares
     # In bfloat16 a near tie may go to another atom, so the codes are those that the step finds.
-    codes = pursue(model.stack.data[None], model.state["atoms"], 3)[0].double()
-    use = codes.square().mean(dim=0)[:, None]
-    moved = before + 0.5 * codes.T @ (data - codes @ before) / SAMPLES / (use + 0.01 * use.mean())
+    scaled = model.stack.data * shares.float().sqrt().to(model.stack.dtype)
+    codes = pursue(scaled[None], model.state["atoms"], active)[0] / shares.sqrt()
+    use = (shares * codes.square()).sum(dim=0)[:, None]
+    moved = before + 0.5 * codes.T @ (shares * (data - codes @ before)) / (use + 0.01 * use.mean())
     places = torch.linspace(0, 1, SIDE, dtype=torch.float64)
     centres = moved.square() @ places / moved.square().sum(dim=1)
     atoms = moved / (1 + 0.5 * 2.0 * (places - centres[:, None]) ** 2)
@@ -188,7 +210,7 @@ def test_prediction_step_descends_the_gradient_of_its_stated_loss(precision):
 
     model.step()
     for name, value in zip(names, before, strict=True):
-        model.assert_near(model[f"_{name}1"], 0.1 * value.grad)
+        model.assert_near(model[f"{name}_mean"], 0.1 * value.grad)
         model.assert_near(model[name], value.detach(), in_bfloat16=0.05)
 
 

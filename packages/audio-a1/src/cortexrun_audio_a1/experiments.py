@@ -28,7 +28,8 @@ class AudioA1(SaxeSense):
             | {"algo": "matching-pursuit", "components": 850, "noise_floor": 280}
             | {"log_floor_db": -35.0, "adaptation_ms": 40.0},
             learners={
-                "matching-pursuit": _WINNER | {"active": 32, "wiring_cost": 0.1, "steps": 400},
+                "matching-pursuit": _WINNER
+                | {"active": 32, "wiring_cost": 0.1, "batch_size": 2048, "annealing": 3.0},
                 "random": _WINNER,
                 "ica": {"components": 200},
                 "pca": {"components": 200},
@@ -40,7 +41,8 @@ class AudioA1(SaxeSense):
                     "target_activation": 0.02,
                     "visible_scale": 0.7,
                     "weight_decay": 0.2,
-                    "learning_rate": 0.3,
+                    "learning_rate": 0.5,
+                    "steps": 360,
                 },
             },
         ),

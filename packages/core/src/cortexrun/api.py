@@ -96,5 +96,5 @@ def fit(algo: Any, samples: Any, **settings: Any) -> Model:
         learner = kind.build(settings | {"units": data.shape[1]})
     model = fit_model(learner, Problem(data, whitening, shape), options.seed)
     for message in model.warnings:
-        warnings.warn(message, stacklevel=2)
+        warnings.warn(message, stacklevel=3)
     return replace(model, warnings=(*notes, *model.warnings))

@@ -148,6 +148,15 @@ def gram(rows: torch.Tensor) -> torch.Tensor:
         return torch.from_numpy(array.T @ array)
 
 
+def eigh(matrix: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Return what `torch.linalg.eigh` does. On the CPU numpy's solver is quicker."""
+    if matrix.device.type != "cpu":
+        values, vectors = torch.linalg.eigh(matrix)
+        return values, vectors
+    values, vectors = np.linalg.eigh(matrix.numpy())
+    return torch.from_numpy(values), torch.from_numpy(vectors)
+
+
 def argmax(values: torch.Tensor) -> torch.Tensor:
     """Return the argmax over the last axis. On the CPU numpy's is several times faster."""
     if values.device.type != "cpu":

@@ -30,7 +30,8 @@ class TouchS1(SaxeSense):
         "best": Preset(  # the winners of docs/sweeps/touch-s1*.toml
             settings=PAPER_SIZE | {"algo": "matching-pursuit", "samples": 5000, "normalise": True},
             learners={
-                "matching-pursuit": _WINNER | {"active": 20, "wiring_cost": 0.3},
+                "matching-pursuit": _WINNER
+                | {"active": 20, "wiring_cost": 0.3, "steps": 130, "learning_rate": 1.5},
                 "random": _WINNER,
                 "temporal-prediction": {"future": 20},  # no skin lies in the last few columns
                 "kmeans": {"components": 150},
@@ -41,6 +42,7 @@ class TouchS1(SaxeSense):
                     "weight_decay": 0.3,
                     "visible_scale": 0.7,
                     "learning_rate": 0.3,
+                    "steps": 1200,
                 },
             },
         ),
@@ -54,6 +56,7 @@ class TouchS1(SaxeSense):
                     "weight_decay": 0.3,
                     "visible_scale": 0.6,
                     "learning_rate": 0.2,
+                    "steps": 1200,
                 },
             },
         ),

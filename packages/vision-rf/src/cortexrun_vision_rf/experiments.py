@@ -52,10 +52,11 @@ _BEST = Preset(
         "units": 300,
     },
     learners={
-        "matching-pursuit": _WINNER | {"active": 10, "wiring_cost": 0.6},
+        "matching-pursuit": _WINNER | {"active": 10, "wiring_cost": 0.6, "steps": 100},
         "random": _WINNER,
         "sparse-coding": {"noise_floor": 4, "penalty": 0.2},
         "kmeans": {"components": 25},
+        "sparse-autoencoder": {"learning_rate": 0.12, "steps": 2000},
         "sparse-rbm": {"noise_floor": 25, "target_activation": 0.02, "weight_decay": 0.2},
         "temporal-prediction": {"components": 100},
         "topographic-ica": {"components": 36},
@@ -75,8 +76,8 @@ _PAPER = Preset(
     learners={
         "sparse-coding": {"steps": 1200},
         # The paper tried both linear and log intensity. These two learners need the logarithm.
-        "sparse-autoencoder": {"intensity": "log", "steps": 12_000, "target_activation": 0.003},
-        "sparse-rbm": {"intensity": "log", "steps": 12_000},
+        "sparse-autoencoder": {"intensity": "log", "steps": 3000, "target_activation": 0.003},
+        "sparse-rbm": {"intensity": "log", "steps": 1500},
     },
 )
 

@@ -17,7 +17,7 @@ from cortexrun.findings import Findings
 from cortexrun.lazy import np, torch
 from cortexrun.learners.adapters import find_learner
 from cortexrun.learners.base import Learner, Problem, Weights
-from cortexrun.learners.stack import learn_across
+from cortexrun.learners.training import learn_across
 from cortexrun.learners.whitening import Whitening
 
 if TYPE_CHECKING:

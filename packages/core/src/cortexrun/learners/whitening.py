@@ -18,8 +18,7 @@ _MEAN_ERROR = 1e-10  # relative error of a float64 mean over millions of samples
 # A float32 covariance errs in proportion to its largest entry. Variances that are a smaller share
 # of that entry than this need float64.
 _FLOAT32_RESOLVES = 1e-3
-_CHUNK = 1024  # samples summed in float32; the chunks' sums are added in float64
-_BAND = 128  # columns of the covariance found at once
+_CHUNK = 4096  # samples summed in float32; the chunks' sums are added in float64
 
 
 class WhiteningSettings(Component):
@@ -64,7 +63,7 @@ class Whitening:
         width = len(self.mean) if matrix is None else matrix.shape[1]
         whitened = hardware.empty((sum(map(len, parts)), width), torch.float32, device)
         row = 0
-        rows = max(_CHUNK, hardware.chunk_rows(device, len(self.mean)))
+        rows = max(1024, hardware.chunk_rows(device, len(self.mean)))
         for chunk in _centred(parts, self.mean, device, torch.float32, rows):
             whitened[row : row + len(chunk)] = (
                 chunk if matrix is None else hardware.matmul(chunk, matrix)
@@ -146,7 +145,10 @@ def principal_components(
 
 
 def resolved(find: Callable[[bool], Principal], settings: WhiteningSettings) -> Principal:
-    """Return `find(exact)`, asking for float64 only if the components that are read need it."""
+    """Find the components in float32, and again in float64 if those that are read need it.
+
+    `find` is told whether to work in float64.
+    """
     rough = find(False)
     return rough if rough.resolves(settings.depth) else find(True)
 
@@ -180,28 +182,15 @@ def _centred(
             yield (chunk.to(device) - centre.to(exact)).to(dtype)
 
 
-def _add_products(total: torch.Tensor, chunk: torch.Tensor) -> None:
-    """Add `chunk.T @ chunk` to the upper triangle of `total`."""
-    if chunk.dtype == torch.float64 or chunk.is_cuda:
-        total += hardware.gram(chunk)
-        return
-    features = chunk.T.contiguous()
-    for start in range(0, len(total), _BAND):
-        band = slice(start, start + _BAND)
-        total[: band.stop, band] += hardware.matmul(
-            features[: band.stop], chunk[:, band].contiguous()
-        )
-
-
 def _from_covariance(
     parts: Sequence[np.ndarray], mean: np.ndarray, device: torch.device, dtype: torch.dtype
 ) -> tuple[np.ndarray, np.ndarray]:
     total = torch.zeros(len(mean), len(mean), dtype=torch.float64, device=device)
-    for chunk in _centred(parts, mean, device, dtype, _CHUNK if dtype == torch.float32 else 4096):
-        _add_products(total, chunk)
+    for chunk in _centred(parts, mean, device, dtype, _CHUNK):
+        total += hardware.gram(chunk)
     if not total.isfinite().all():
         total.zero_()  # float32 overflowed, and the caller tries float64
-    variances, axes = torch.linalg.eigh(total / sum(map(len, parts)), "U")
+    variances, axes = hardware.eigh(total / sum(map(len, parts)))
     return variances.flip(0).cpu().numpy(), axes.T.flip(0).cpu().numpy()
 
 
@@ -210,6 +199,6 @@ def _from_samples(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Decompose the samples' inner products, which is cheaper when features outnumber them."""
     data = torch.cat(list(_centred(parts, mean, device, torch.float64, _CHUNK)))
-    variances, mixtures = torch.linalg.eigh(hardware.gram(data.T) / len(data))
+    variances, mixtures = hardware.eigh(hardware.gram(data.T) / len(data))
     axes = torch.nn.functional.normalize(mixtures.T.flip(0) @ data, dim=1, eps=1e-300)
     return variances.flip(0).cpu().numpy(), axes.cpu().numpy()

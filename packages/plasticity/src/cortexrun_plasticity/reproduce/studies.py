@@ -16,7 +16,7 @@ from cortexrun_plasticity.published import Published, published
 SEEDS, QUICK_SEEDS = 5, 3
 FIRST_SEED = 100  # settings and definitions were chosen on the first few seeds
 SIGMOID = ("sparse-autoencoder", "sparse-rbm")
-_QUICK_STEPS = {"sparse-coding": 400, **dict.fromkeys(SIGMOID, 2000)}
+_QUICK_STEPS = {"sparse-coding": 400, **dict.fromkeys(SIGMOID, 400)}
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,14 @@ from pydantic import Field
 
 from cortexrun.hardware import matmul
 from cortexrun.lazy import torch
-from cortexrun.learners.stack import Stack, StackedLearner, State, batch_field, steps_field
+from cortexrun.learners.stack import Batch, Stack
+from cortexrun.learners.training import (
+    StackedLearner,
+    State,
+    batch_field,
+    momentum_field,
+    steps_field,
+)
 
 GAUSSIAN_LOG_COSH = 0.3745672075
 """The mean of log cosh over a standard normal variable."""
@@ -28,33 +35,32 @@ class Ica(StackedLearner):
     )
     needs_white_data = True
     standardise = False
-    spans_problems = True
+    saved = ("unmixing",)
 
     steps: int = steps_field(300)
     batch_size: int = batch_field(4096)
     learning_rate: float = Field(
         default=0.8, gt=0, le=1, description="Share of the fixed-point step that is taken."
     )
-    momentum: float = Field(
-        default=0.7, ge=0, lt=1, description="Share of the last step that is taken again."
-    )
+    momentum: float = momentum_field(0.7)
 
     def start(self, stack: Stack) -> State:
         unmixing = torch.linalg.qr(stack.normal(stack.components, self.units)).Q.mT.contiguous()
         return {
             "unmixing": unmixing,
-            "_velocity": torch.zeros_like(unmixing),
-            "_slope": stack.full(1, self.units, 0.6),
+            "velocity": torch.zeros_like(unmixing),
+            "slope": stack.full(1, self.units, 0.6),
         }
 
-    def step(self, stack: Stack, state: State, batch: torch.Tensor, rate: torch.Tensor) -> None:
-        unmixing, slope = state["unmixing"], state["_slope"]
-        doubled = matmul(batch, (2 * unmixing).to(batch.dtype).mT)
+    def step(self, stack: Stack, state: State, batch: Batch, rate: torch.Tensor) -> None:
+        samples = batch.samples
+        unmixing, slope = state["unmixing"], state["slope"]
+        doubled = matmul(samples, (2 * unmixing).to(samples.dtype).mT)
         tanh = doubled.sigmoid().sub_(0.5).mul_(2)  # several times faster than torch.tanh
         slope.copy_(1 - (tanh * tanh).mean(dim=1, keepdim=True).float())
         # E[x tanh(y)] - E[tanh'(y)] w. On white data w = E[x y], which cancels the batch's noise.
-        tanh.addcmul_(doubled, (-slope / 2).to(batch.dtype))
-        target = matmul(tanh.mT, batch).float() / batch.shape[1]
+        tanh.addcmul_(doubled, (-slope / 2).to(samples.dtype))
+        target = matmul(tanh.mT, samples).float() / samples.shape[1]
 
         own = (target * unmixing).sum(dim=-1, keepdim=True)
         target, size = target * own.sign(), own.abs().clamp_min(0.01)
@@ -64,18 +70,18 @@ class Ica(StackedLearner):
             change += (target - matmul(overlap, unmixing)) / size
         turn(stack, state, change, rate)
 
-    def objective(self, stack: Stack, state: State, batch: torch.Tensor) -> torch.Tensor:
-        return -contrast(matmul(batch, state["unmixing"].mT))
+    def objective(self, stack: Stack, state: State, samples: torch.Tensor) -> torch.Tensor:
+        return -contrast(matmul(samples, state["unmixing"].mT))
 
-    def finish(self, stack: Stack, state: State) -> None:
+    def finish(self, stack: Stack, state: State) -> State:
         unmixing = orthonormalise(state["unmixing"], rounds=6)
-        state["unmixing"] = state["filters"] = unmixing * stack.skew_signs(unmixing)
-        state["unused"] = stack.full(self.units, 1)
+        state["unmixing"] = unmixing * stack.skew_signs(unmixing)
+        return {"filters": state["unmixing"], "unused": stack.full(self.units, 1)}
 
 
 def turn(stack: Stack, state: State, change: torch.Tensor, rate: torch.Tensor) -> None:
     """Move the unmixing by `rate * change` and its momentum, keeping its rows orthonormal."""
-    unmixing, velocity = state["unmixing"], state["_velocity"]
+    unmixing, velocity = state["unmixing"], state["velocity"]
     velocity.mul_(stack["momentum"]).addcmul_(change, rate)
     longest = torch.linalg.vector_norm(velocity, dim=-1, keepdim=True).amax(1, keepdim=True)
     velocity.div_((longest / 0.4).clamp_min(1))  # keeps `orthonormalise` convergent

@@ -9,14 +9,8 @@ from pydantic import Field
 from cortexrun.hardware import argmax, chunk_rows, matmul
 from cortexrun.lazy import torch
 from cortexrun.learners.base import Weights
-from cortexrun.learners.stack import (
-    Stack,
-    StackedLearner,
-    State,
-    batch_field,
-    standardised,
-    steps_field,
-)
+from cortexrun.learners.stack import Batch, Stack, standardised
+from cortexrun.learners.training import StackedLearner, State, batch_field, steps_field
 
 _PRIOR = 0.7  # imagined samples, as a share of an average cluster, at a rate of 1
 
@@ -34,16 +28,16 @@ class KMeans(StackedLearner):
         "Lloyd (1982). Least squares quantization in PCM. IEEE Transactions on Information Theory "
         "28:129-137."
     )
-    spans_problems = True
+    saved = ("centroids", "counts", "prior")
 
     steps: int = steps_field(150)
-    batch_size: int = batch_field(4096)
+    batch_size: int = batch_field(2048)
     learning_rate: float = Field(
         default=0.2, gt=0, le=1, description="Weight of the newest batch in the running means."
     )
 
     def start(self, stack: Stack) -> State:
-        pool = stack.take(stack.shuffle()[:, : max(2048, 4 * self.units)]).float()
+        pool = stack.take(stack.shuffle()[:, : max(2048, 4 * self.units)]).samples.float()
         # Far from any cluster, a centroid placed on a sample would keep that sample alone.
         centroids = 0.01 * stack.normal(self.units, stack.components)
         luck = stack.uniform(self.units, 6 + int(2 * math.log(self.units)))
@@ -56,20 +50,20 @@ class KMeans(StackedLearner):
             "prior": ~clustered * (_PRIOR * stack.batch_size / self.units),
         }
 
-    def step(self, stack: Stack, state: State, batch: torch.Tensor, rate: torch.Tensor) -> None:
+    def step(self, stack: Stack, state: State, batch: Batch, rate: torch.Tensor) -> None:
         centroids, running = state["centroids"], state["counts"]
-        sums, counts = cluster_sums(batch, centroids)
+        sums, counts = cluster_sums(batch.samples, centroids)
         # A few imagined samples at the mean, fading with the rate, keep a small cluster from
         # following its batch's noise out to where no sample is.
         counts += state["prior"] * rate
         running.lerp_(counts, rate)
         centroids.add_(rate * (sums - counts * centroids) / running.clamp_min(1e-30))
 
-    def objective(self, stack: Stack, state: State, batch: torch.Tensor) -> torch.Tensor:
-        nearest = closeness(batch, state["centroids"]).amax(dim=-1)
-        return (batch.square().sum(dim=-1) - 2 * nearest).mean(dim=-1)
+    def objective(self, stack: Stack, state: State, samples: torch.Tensor) -> torch.Tensor:
+        nearest = closeness(samples, state["centroids"]).amax(dim=-1)
+        return (samples.square().sum(dim=-1) - 2 * nearest).mean(dim=-1)
 
-    def finish(self, stack: Stack, state: State) -> None:
+    def finish(self, stack: Stack, state: State) -> State:
         centroids = state["centroids"]
         sums, counts = torch.zeros_like(centroids), stack.full(self.units, 1)
         for chunk in stack.exact_chunks(chunk_rows(stack.device, stack.models * self.units)):
@@ -77,8 +71,7 @@ class KMeans(StackedLearner):
             sums, counts = sums + more[0], counts + more[1]
         if stack.problem.start is None:  # a resumed model moves only as fast as its rate allows
             centroids.copy_(torch.where(counts > 0, sums / counts, centroids))
-        state["filters"] = centroids * stack.scale + stack.mean
-        state["unused"] = counts == 0
+        return {"filters": centroids * stack.scale + stack.mean, "unused": counts == 0}
 
     def encode(self, data: torch.Tensor, weights: Weights) -> torch.Tensor:
         distances = torch.cdist(standardised(data, weights), weights.state["centroids"])

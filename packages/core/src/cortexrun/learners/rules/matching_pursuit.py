@@ -9,7 +9,15 @@ from cortexrun.lazy import torch
 from cortexrun.learners.base import Weights
 from cortexrun.learners.rules.receptor_space import receptor_maps, receptor_places
 from cortexrun.learners.rules.sparse_coding import unit_length
-from cortexrun.learners.stack import Stack, StackedLearner, State, batch_field, steps_field
+from cortexrun.learners.sparse import SparseCodes
+from cortexrun.learners.stack import Batch, Stack
+from cortexrun.learners.training import (
+    StackedLearner,
+    State,
+    batch_field,
+    favour_field,
+    steps_field,
+)
 
 
 class MatchingPursuit(StackedLearner):
@@ -26,7 +34,7 @@ class MatchingPursuit(StackedLearner):
         "predicts the diverse shapes of cortical receptive fields. J. Comput. Neurosci. 22:135-146."
     )
     standardise = False
-    spans_problems = True
+    saved = ("atoms", "use")
 
     active: int = Field(default=8, gt=0, le=1000, description="Atoms chosen for each sample.")
     wiring_cost: float = Field(
@@ -35,6 +43,7 @@ class MatchingPursuit(StackedLearner):
         description="Decay per step of a connection that spans the whole sample. Shorter ones "
         "decay less, with the square of their length.",
     )
+    favour_strong: bool = favour_field()
     steps: int = steps_field(200)
     batch_size: int = batch_field(1024)
     learning_rate: float = Field(
@@ -50,71 +59,79 @@ class MatchingPursuit(StackedLearner):
             "use": stack.full(self.units, 1),
         }
         if self.wiring_cost:
-            state["_matrix"], state["_inverse"] = receptor_maps(stack)
-            state["_places"] = receptor_places(stack)
+            matrix, inverse = receptor_maps(stack)
+            wired = matrix.any(dim=1).any(dim=0)  # no filter reads a receptor that never varies
+            state["matrix"], state["inverse"] = matrix[..., wired], inverse[..., wired]
+            state["places"] = receptor_places(stack)[:, wired]
         return state
 
-    def step(self, stack: Stack, state: State, batch: torch.Tensor, rate: torch.Tensor) -> None:
-        atoms, low = state["atoms"], batch.dtype
-        codes = pursue(batch, atoms, self.active)
-        energy = codes.square().mean(dim=1)[..., None]
-        codes = codes.to(low)
-        residuals = batch - matmul(codes, atoms.to(low))
-        hebbian = matmul(codes.mT, residuals).float() / batch.shape[1]
+    def step(self, stack: Stack, state: State, batch: Batch, rate: torch.Tensor) -> None:
+        atoms, low = state["atoms"], batch.samples.dtype
+        # A code grows in proportion to its sample, so this weighs every product by the shares.
+        samples = batch.samples.mul_(batch.shares.sqrt().to(low))
+        dense = pursue(samples, atoms, self.active)
+        codes, energy = SparseCodes(dense, low), dense.square().sum(dim=1)[..., None]
+        hebbian = codes.transposed_times(samples.sub_(codes.times(atoms))).float()
         # The running mean keeps an atom that this batch hardly used from leaping.
         use = state["use"].lerp_(energy, 0.2).maximum(energy)
-        moved = atoms + rate * hebbian / (use + 0.01 * use.mean(dim=1, keepdim=True) + 1e-30)
+        stride = rate / (use + 0.01 * use.mean(dim=1, keepdim=True) + 1e-30)
+        moved = atoms.addcmul(hebbian, stride)
         if self.wiring_cost:
-            filters = matmul(moved.to(low), state["_matrix"]).float()
-            decay = (rate * stack["wiring_cost"]) * squared_lengths(filters, state["_places"])
-            lost = filters.mul_(decay.div_(decay + 1))
-            moved -= matmul(lost.to(low), state["_inverse"].mT)
+            filters = matmul(moved.to(low), state["matrix"]).float()
+            divisors = wiring_divisors(filters, state["places"], rate * stack["wiring_cost"])
+            lost = filters.addcdiv_(filters, divisors, value=-1)
+            moved -= matmul(lost.to(low), state["inverse"].mT)
         atoms.copy_(unit_length(moved))
 
-    def objective(self, stack: Stack, state: State, batch: torch.Tensor) -> torch.Tensor:
-        batch, atoms = batch[:, :1024], state["atoms"]
-        residuals = batch - matmul(pursue(batch, atoms, self.active), atoms)
+    def objective(self, stack: Stack, state: State, samples: torch.Tensor) -> torch.Tensor:
+        samples, atoms = samples[:, :1024], state["atoms"]
+        residuals = samples - matmul(pursue(samples, atoms, self.active), atoms)
         return residuals.square().sum(dim=-1).mean(dim=-1) / 2
 
-    def finish(self, stack: Stack, state: State) -> None:
-        state["atoms"] = state["filters"] = state["atoms"] * stack.skew_signs(state["atoms"])
-        state["unused"] = stack.unused(lambda batch: pursue(batch, state["atoms"], self.active))
+    def finish(self, stack: Stack, state: State) -> State:
+        atoms = state["atoms"].mul_(stack.skew_signs(state["atoms"]))
+        return {"filters": atoms, "unused": stack.unused(lambda x: pursue(x, atoms, self.active))}
 
     def encode(self, data: torch.Tensor, weights: Weights) -> torch.Tensor:
         return pursue(data[None], weights.filters[None], self.active)[0]
 
 
-def pursue(batch: torch.Tensor, atoms: torch.Tensor, rounds: int) -> torch.Tensor:
-    """Return the codes (models, samples, units) of a batch, for atoms of unit length.
+def pursue(samples: torch.Tensor, atoms: torch.Tensor, rounds: int) -> torch.Tensor:
+    """Return the codes (models, samples, units) of samples, for atoms of unit length.
 
     Each round gives the atom that best matches a sample's residual that match as its coefficient.
     The residuals are never formed: the atoms' overlaps say how every other match then changes.
     """
     models, units, _ = atoms.shape
     overlaps = matmul(atoms, atoms.mT).flatten(0, 1)
-    first = torch.arange(models, device=atoms.device)[:, None] * units
-    columns, parts = atoms.to(batch.dtype).mT, []
-    for chunk in batch.split(chunk_rows(batch.device, 6 * models * units), dim=1):
-        matches, chosen, amounts = matmul(chunk, columns).to(atoms.dtype), [], []
+    columns, parts = atoms.to(samples.dtype).mT, []
+    for chunk in samples.split(chunk_rows(samples.device, 2 * models * units), dim=1):
+        matches = matmul(chunk, columns).to(atoms.dtype).flatten(0, 1)
+        rows = torch.arange(len(matches), device=atoms.device)
+        first_match, first_atom = rows * units, rows // chunk.shape[1] * units
+        sizes, places, amounts = torch.empty_like(matches), [], []
         for _ in range(rounds):
-            best = argmax(matches.detach().abs())
-            amount = matches.gather(2, best[..., None])
-            change = overlaps.index_select(0, (best + first).flatten()).view_as(matches)
-            matches = matches.addcmul(amount, change, value=-1)
-            chosen.append(best)
-            amounts.append(amount)
-        codes = torch.zeros_like(matches)
-        parts.append(codes.scatter_add_(2, torch.stack(chosen, dim=2), torch.cat(amounts, dim=2)))
+            best = argmax(torch.abs(matches.detach(), out=sizes))
+            places.append(first_match + best)
+            amounts.append(matches.view(-1).index_select(0, places[-1]))
+            change = overlaps.index_select(0, first_atom + best)
+            matches.addcmul_(change, amounts[-1][:, None], value=-1)
+        codes = matches.new_zeros(matches.numel())
+        codes.index_add_(0, torch.cat(places), torch.cat(amounts))
+        parts.append(codes.view(models, -1, units))
     return torch.cat(parts, dim=1)
 
 
-def squared_lengths(filters: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
-    """Return each connection's squared distance from the centre of its filter's energy.
+def wiring_divisors(
+    filters: torch.Tensor, places: torch.Tensor, cost: torch.Tensor
+) -> torch.Tensor:
+    """Return 1 + cost d^2, for each connection's distance d from the centre of its filter's energy.
 
     `filters` and the result are (models, units, features); `places` is (1, features, axes).
     """
     energy = filters.square()
-    centres = energy @ places / energy.sum(dim=-1, keepdim=True).clamp_min(1e-30)
-    lengths = (-2 * centres) @ places.mT
-    lengths += centres.square().sum(dim=-1, keepdim=True)
-    return lengths.add_(places.square().sum(dim=-1)[:, None]).clamp_min_(0)
+    centres = (places.mT @ energy.mT).mT / energy.sum(dim=-1, keepdim=True).clamp_min(1e-30)
+    # d^2 = |centre|^2 - 2 centre.place + |place|^2, which is one product for all connections.
+    near, far = (x.square().sum(dim=-1, keepdim=True) for x in (centres, places))
+    by_unit = torch.cat([1 + cost * near, -2 * cost * centres, cost.expand_as(near)], dim=-1)
+    return (by_unit @ torch.cat([torch.ones_like(far), places, far], dim=-1).mT).clamp_min_(1)

@@ -9,13 +9,15 @@ from cortexrun.lazy import torch
 from cortexrun.learners.base import Weights
 from cortexrun.learners.rules.sigmoid_layer import (
     SigmoidLayer,
-    batch_mean,
     decay_field,
     descend,
     small_weights,
+    total,
     with_velocities,
 )
-from cortexrun.learners.stack import Stack, State, batch_field, standardised, steps_field
+from cortexrun.learners.sparse import SparseCodes
+from cortexrun.learners.stack import Batch, Stack, standardised
+from cortexrun.learners.training import State, batch_field, momentum_field, steps_field
 
 
 class SparseRbm(SigmoidLayer):
@@ -26,6 +28,7 @@ class SparseRbm(SigmoidLayer):
     """
 
     name = "sparse-rbm"
+    saved = ("weights", "bias", "visible_bias")
     grid = {"target_activation": [0.01, 0.03], "visible_scale": [0.5, 0.8]}
 
     sparsity_weight: float = Field(
@@ -35,9 +38,10 @@ class SparseRbm(SigmoidLayer):
     visible_scale: float = Field(
         default=0.5, gt=0, description="Standard deviation of the visible units; the data's is 1."
     )
-    learning_rate: float = Field(default=0.5, gt=0, description="Step size of the updates.")
-    steps: int = steps_field(4000)
-    batch_size: int = batch_field(256)
+    learning_rate: float = Field(default=0.6, gt=0, description="Step size of the updates.")
+    momentum: float = momentum_field(0.7)
+    steps: int = steps_field(450)
+    batch_size: int = batch_field(1024)
     gibbs_steps: int = Field(
         default=1, gt=0, le=100, description="Reconstructions in contrastive divergence."
     )
@@ -51,43 +55,60 @@ class SparseRbm(SigmoidLayer):
         }
         target, gain = stack["target_activation"], stack["visible_scale"] ** -2
         return with_velocities(parameters) | {
-            "_gain": gain,
-            "_decay": stack["weight_decay"] * gain * target * (1 - target),
+            "pace": self.pace(stack),
+            "gain": gain,
+            "decay": stack["weight_decay"] * gain * target * (1 - target),
             # Drawing fresh numbers would take a third of each step, so a pool is walked through.
-            "_noise": stack.uniform(rows | 1, self.units).to(stack.dtype),
-            "_rows": torch.arange(stack.batch_size, device=stack.device),
+            "noise": stack.uniform(rows | 1, self.units).to(stack.dtype),
+            "rows": torch.arange(stack.batch_size, device=stack.device),
         }
 
-    def activations(self, state: State, batch: torch.Tensor) -> torch.Tensor:
-        weights = (state["_gain"] * state["weights"]).to(batch.dtype)
-        return matmul(batch, weights.mT, add=state["bias"], sigmoid=True)
+    def activations(self, state: State, samples: torch.Tensor) -> torch.Tensor:
+        weights = (state["gain"] * state["weights"]).to(samples.dtype)
+        return matmul(samples, weights.mT, add=state["bias"], sigmoid=True)
 
-    def step(self, stack: Stack, state: State, batch: torch.Tensor, rate: torch.Tensor) -> None:
-        low, samples, gain = batch.dtype, batch.shape[1], state["_gain"]
-        target = stack["target_activation"]
-        down, up = state["weights"].to(low), (gain * state["weights"]).to(low).mT
-        hidden = dreamt = matmul(batch, up, add=state["bias"], sigmoid=True)
+    def step(self, stack: Stack, state: State, batch: Batch, rate: torch.Tensor) -> None:
+        samples, low = batch.samples, batch.samples.dtype
+        target, gain, weights = stack["target_activation"], state["gain"], state["weights"]
+        shares, down, up = batch.shares.to(low), weights.to(low), (gain * weights).to(low).mT
+        hidden = dreamt = matmul(samples, up, add=state["bias"], sigmoid=True)
+
+        # The dream is spikes @ weights + rest. Few units spike, so it is quicker never to form it,
+        # unless the units' overlaps would be larger than the batch.
+        rest = state["visible_bias"] - target * total(weights)
+        resting_input = state["bias"] + gain * (rest @ weights.mT)
+        overlaps = matmul(down, up) if self.units <= stack.batch_size else None
         for _ in range(self.gibbs_steps):
-            rows = state["_rows"].add_(samples).remainder_(state["_noise"].shape[1])
-            spikes = state["_noise"].index_select(1, rows).lt_(dreamt)
-            dream = matmul(spikes.sub_(target.to(low)), down, add=state["visible_bias"])
-            dreamt = matmul(dream, up, add=state["bias"], sigmoid=True)
+            spikes = SparseCodes(self._noise(state) < dreamt, low)
+            heard = matmul(spikes.times(down), up) if overlaps is None else spikes.times(overlaps)
+            dreamt = heard.add_(resting_input.to(low)).sigmoid_()
 
         # The mean of (h - target) v in the dream, less that in the data.
-        drift = batch_mean(dream) - batch_mean(batch)
-        gradient = matmul(dreamt.mT, dream).sub_(matmul(hidden.mT, batch)).float().div_(samples)
-        gradient.sub_(target * drift).addcmul_(state["weights"], state["_decay"])
-        descend(state, "weights", gradient, rate)
-        mean = batch_mean(hidden)
+        hidden, dreamt = hidden.mul_(shares), dreamt.mul_(shares)
+        mean, dreamt_mean = total(hidden), total(dreamt)
+        if overlaps is None:
+            in_dream = matmul(dreamt.mT, spikes.times(down))
+        else:
+            in_dream = matmul(spikes.transposed_times(dreamt).mT, down)
+        drift = spikes.transposed_times(shares).mT.float() @ weights + rest - shares.mT @ samples
+        gradient = in_dream.sub_(matmul(hidden.mT, samples)).float().addcmul_(dreamt_mean.mT, rest)
+        gradient.sub_(target * drift).addcmul_(weights, state["decay"])
+        size = rate * state["pace"]
+        descend(stack, state, "weights", gradient, size)
         pull = stack["sparsity_weight"] * (mean - target)
-        descend(state, "bias", gain * (batch_mean(dreamt) - mean + pull), rate)
-        descend(state, "visible_bias", drift, rate)
+        descend(stack, state, "bias", gain * (dreamt_mean - mean + pull), size)
+        descend(stack, state, "visible_bias", drift, rate)
 
-    def objective(self, stack: Stack, state: State, batch: torch.Tensor) -> torch.Tensor:
-        hidden = self.activations(state, batch) - stack["target_activation"]
-        error = matmul(hidden, state["weights"]) + state["visible_bias"] - batch
+    def _noise(self, state: State) -> torch.Tensor:
+        """Return the pool's next uniform numbers, (models, samples, units)."""
+        rows = state["rows"].add_(len(state["rows"])).remainder_(state["noise"].shape[1])
+        return state["noise"].index_select(1, rows)
+
+    def objective(self, stack: Stack, state: State, samples: torch.Tensor) -> torch.Tensor:
+        hidden = self.activations(state, samples) - stack["target_activation"]
+        error = matmul(hidden, state["weights"]) + state["visible_bias"] - samples
         return error.square().sum(dim=-1).mean(dim=-1) / 2
 
     def encode(self, data: torch.Tensor, weights: Weights) -> torch.Tensor:
-        state = weights.state | {"_gain": data.new_tensor(self.visible_scale**-2)}
+        state = weights.state | {"gain": data.new_tensor(self.visible_scale**-2)}
         return self.activations(state, standardised(data, weights))

@@ -9,7 +9,8 @@ from cortexrun.hardware import matmul
 from cortexrun.lazy import torch
 from cortexrun.learners.base import Weights
 from cortexrun.learners.rules.receptor_space import receptor_maps
-from cortexrun.learners.stack import Stack, StackedLearner, State, batch_field, steps_field
+from cortexrun.learners.stack import Batch, Stack
+from cortexrun.learners.training import StackedLearner, State, batch_field, steps_field
 
 _PARAMETERS = ("synapses", "bias", "readout", "readout_bias")
 _LEAK = 1e-3  # the largest share of a filter's energy that may lie in the future frames
@@ -28,7 +29,7 @@ class TemporalPrediction(StackedLearner):
         "Singer, Teramoto, Willmore, Schnupp, King and Harper (2018). Sensory cortex is optimized "
         "for prediction of future input. eLife 7:e31557."
     )
-    spans_problems = True
+    saved = _PARAMETERS
 
     future: int = Field(default=3, gt=0, description="Frames at the end of a sample to predict.")
     input_noise: float = Field(
@@ -54,26 +55,31 @@ class TemporalPrediction(StackedLearner):
             "readout": stack.normal(self.units, future.shape[2]) * 0.1 / self.units**0.5,
             "readout_bias": stack.full(1, future.shape[2]),
         }
-        moments = {f"_{k}{n}": torch.zeros_like(x) for k, x in parameters.items() for n in (1, 2)}
-        return parameters | moments | {"_past": past, "_future": future, "_seen": stack.full(1, 2)}
+        moments = {
+            f"{name}_{moment}": torch.zeros_like(x)
+            for name, x in parameters.items()
+            for moment in ("mean", "square")
+        }
+        return parameters | moments | {"past": past, "future": future, "seen": stack.full(1, 2)}
 
-    def step(self, stack: Stack, state: State, batch: torch.Tensor, rate: torch.Tensor) -> None:
-        low, readout, synapses = batch.dtype, state["readout"], state["synapses"]
-        hidden, error = self._predict(state, batch)
+    def step(self, stack: Stack, state: State, batch: Batch, rate: torch.Tensor) -> None:
+        samples = batch.samples
+        low, readout, synapses = samples.dtype, state["readout"], state["synapses"]
+        hidden, error = self._predict(state, samples)
         slope = hidden - hidden * hidden
         delta = matmul(error, readout.to(low).mT).mul_(slope)
         # To first order, noise of variance v adds v E[slope^2] |synapses|^2 |readout|^2 to the
         # squared error (Bishop 1995), so none has to be drawn.
         noise = stack["input_noise"].square() * (slope * slope).sum(dim=1).float()[..., None]
         gradients = {
-            "synapses": matmul(matmul(delta.mT, batch), state["_past"]).float()
+            "synapses": matmul(matmul(delta.mT, samples), state["past"]).float()
             + noise * readout.square().sum(dim=2, keepdim=True) * synapses,
             "bias": delta.float().sum(dim=1, keepdim=True),
             "readout": matmul(hidden.mT, error).float()
             + noise * synapses.square().sum(dim=2, keepdim=True) * readout,
             "readout_bias": error.float().sum(dim=1, keepdim=True),
         }
-        seen = state["_seen"]  # the weight that Adam's two running means have gathered
+        seen = state["seen"]  # the weight that Adam's two running means have gathered
         seen[..., :1].mul_(0.9).add_(0.1)
         seen[..., 1:].mul_(0.99).add_(0.01)
         stride = rate * seen[..., 1:].sqrt() / seen[..., :1]
@@ -81,24 +87,24 @@ class TemporalPrediction(StackedLearner):
             gradient = gradients[name].mul_(2 / (error.shape[1] * error.shape[2]))
             if name in ("synapses", "readout"):
                 gradient.addcmul_(state[name].sign(), stack["weight_cost"])
-            mean = state[f"_{name}1"].lerp_(gradient, 0.1)
-            square = state[f"_{name}2"].lerp_(gradient.square_(), 0.01)
+            mean = state[f"{name}_mean"].lerp_(gradient, 0.1)
+            square = state[f"{name}_square"].lerp_(gradient.square_(), 0.01)
             state[name].addcmul_(mean / square.sqrt().add_(1e-9), stride, value=-1)
 
-    def objective(self, stack: Stack, state: State, batch: torch.Tensor) -> torch.Tensor:
-        error = self._predict(state, batch.to(stack.dtype))[1]
+    def objective(self, stack: Stack, state: State, samples: torch.Tensor) -> torch.Tensor:
+        error = self._predict(state, samples.to(stack.dtype))[1]
         return error.float().square().mean(dim=(1, 2))
 
-    def finish(self, stack: Stack, state: State) -> None:
-        state["filters"] = matmul(state["synapses"], state["_past"].float().mT) / stack.scale
+    def finish(self, stack: Stack, state: State) -> State:
+        filters = matmul(state["synapses"], state["past"].float().mT) / stack.scale
         hidden = self._predict(state, stack.monitor.to(stack.dtype))[0].float()
         # The L1 cost prunes whole units: what they add to the prediction is then rounding.
         share = hidden.std(dim=1)[..., None] * state["readout"].norm(dim=2, keepdim=True)
-        state["unused"] = share <= 0.01 * share.amax(dim=1, keepdim=True)
-        state["contribution"] = share
+        unused = share <= 0.01 * share.amax(dim=1, keepdim=True)
+        return {"filters": filters, "unused": unused, "contribution": share}
 
-    def check(self, state: State) -> None:
-        if state.pop("contribution").max() < 1e-3:
+    def check(self, found: State) -> None:
+        if found["contribution"].max() < 1e-3:
             raise LearningError(
                 f"No unit of {self.name} predicts anything at --weight-cost {self.weight_cost:g}. "
                 "Lower it, raise --components so that some lie in the past alone, or give samples "
@@ -111,10 +117,10 @@ class TemporalPrediction(StackedLearner):
 
     def _predict(self, state: State, batch: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """Return the hidden activations and the prediction's error, (models, samples, n)."""
-        weights = matmul(state["synapses"].to(batch.dtype), state["_past"].mT)
+        weights = matmul(state["synapses"].to(batch.dtype), state["past"].mT)
         hidden = matmul(batch, weights.mT, state["bias"], sigmoid=True)
         prediction = matmul(hidden, state["readout"].to(batch.dtype), state["readout_bias"])
-        return hidden, prediction.sub_(matmul(batch, state["_future"]))
+        return hidden, prediction.sub_(matmul(batch, state["future"]))
 
 
 def past_and_future(segments: torch.Tensor, frames: int) -> tuple[torch.Tensor, torch.Tensor]:
@@ -125,6 +131,8 @@ def past_and_future(segments: torch.Tensor, frames: int) -> tuple[torch.Tensor, 
     """
     lengths = segments.float().flatten(2).norm(dim=2, keepdim=True)
     past, future = (x.flatten(2) for x in segments.tensor_split([-frames], dim=3))
-    shares, mixtures = torch.linalg.eigh((future / lengths) @ (future / lengths).mT)
-    blind = mixtures * (shares < _LEAK)[:, None]
+    # In float32, a GPU's solver can fail on the many zero eigenvalues of this matrix.
+    leaks = (future / lengths).double()
+    shares, mixtures = torch.linalg.eigh(leaks @ leaks.mT)
+    blind = mixtures.float() * (shares < _LEAK)[:, None]
     return (lengths * (blind @ (blind.mT @ (past / lengths)))).to(segments.dtype), future

@@ -9,7 +9,8 @@ from pydantic import Field
 from cortexrun.hardware import matmul
 from cortexrun.lazy import torch
 from cortexrun.learners.rules.ica import Ica, turn
-from cortexrun.learners.stack import Stack, State, batch_field, steps_field
+from cortexrun.learners.stack import Batch, Stack
+from cortexrun.learners.training import State, batch_field, momentum_field, steps_field
 
 _FLOOR = 0.005  # keeps the square root of a silent pool smooth
 
@@ -33,30 +34,29 @@ class TopographicIca(Ica):
     steps: int = steps_field(600)
     batch_size: int = batch_field(2048)
     learning_rate: float = Field(default=1.0, gt=0, description="Step size of gradient descent.")
-    momentum: float = Field(
-        default=0.9, ge=0, lt=1, description="Share of the last step that is taken again."
-    )
+    momentum: float = momentum_field(0.9)
 
     def map_columns(self) -> int:
         return round(math.sqrt(self.units))
 
     def start(self, stack: Stack) -> State:
         pools = neighbourhoods(self.units, self.map_columns(), self.neighbourhood)
-        return super().start(stack) | {"_pools": pools.to(stack.device, stack.dtype)[None]}
+        return super().start(stack) | {"pools": pools.to(stack.device, stack.dtype)[None]}
 
-    def step(self, stack: Stack, state: State, batch: torch.Tensor, rate: torch.Tensor) -> None:
-        unmixing, pools = state["unmixing"], state["_pools"]
-        sources = matmul(batch, unmixing.to(batch.dtype).mT)
+    def step(self, stack: Stack, state: State, batch: Batch, rate: torch.Tensor) -> None:
+        samples = batch.samples
+        unmixing, pools = state["unmixing"], state["pools"]
+        sources = matmul(samples, unmixing.to(samples.dtype).mT)
         gains = matmul(matmul(sources * sources, pools).add_(_FLOOR).rsqrt_(), pools)
         # On white data a gain that all samples share turns nothing, and only adds a batch's noise.
         gains -= (gains * sources * sources).mean(dim=1, keepdim=True)
-        descent = matmul((gains * sources).mT, batch).float() / -batch.shape[1]
+        descent = matmul((gains * sources).mT, samples).float() / -samples.shape[1]
         overlap = matmul(descent, unmixing.mT)
         turn(stack, state, descent - matmul(overlap.mT, unmixing), rate)
 
-    def objective(self, stack: Stack, state: State, batch: torch.Tensor) -> torch.Tensor:
-        energies = matmul(batch, state["unmixing"].mT).square()
-        return (matmul(energies, state["_pools"].float()) + _FLOOR).sqrt().mean(dim=(1, 2))
+    def objective(self, stack: Stack, state: State, samples: torch.Tensor) -> torch.Tensor:
+        energies = matmul(samples, state["unmixing"].mT).square()
+        return (matmul(energies, state["pools"].float()) + _FLOOR).sqrt().mean(dim=(1, 2))
 
 
 def neighbourhoods(units: int, columns: int, reach: int) -> torch.Tensor:
