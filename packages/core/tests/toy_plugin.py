@@ -67,7 +67,7 @@ class Focus(Analysis):
         energy = fields.values.reshape(len(fields.values), -1) ** 2
         with np.errstate(invalid="ignore"):
             focus = energy.max(axis=1) / energy.sum(axis=1)
-        cells = CELLS.of(fields.cells.columns["focus"]) if fields.cells else CELLS
+        cells = CELLS.following(fields.cells.columns["focus"]) if fields.cells else CELLS
         score = stats.score_histograms("focus_l1", "Focus", [(focus, cells)], fields.seed, 0.9)
         mean = Score(name="focus", label="Mean focus", value=np.nanmean(focus), goal="higher")
         panels = [stats.plot_histogram(focus, cells, "Focus"), Mosaic()]

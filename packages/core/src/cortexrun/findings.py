@@ -57,6 +57,8 @@ class Score(Data):
     floor95: Number = math.nan
     paper: Number = math.nan
     control: Number = math.nan
+    against: str = ""
+    """The cells that it was scored against. Scores that differ in this cannot be ranked."""
 
     def error(self, value: float) -> float:
         """Return how bad a value of this score is: less is better."""

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -17,6 +16,8 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 RESAMPLES = 1000
+YOUR_CELLS = "your cells"
+_PAIRINGS = 4  # of each drawn histogram of cells with a drawn histogram of units
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,8 @@ class Histogram:
     """The cells' distribution: `weights` at any scale over bins at `centres`, from `cells` cells.
 
     A value goes to the nearest centre, or between the inner `edges` (bins - 1,) where those are
-    given. The end bins are open. `cells` is None if the count is unknown.
+    given. The end bins are open. `cells` is None if the count is unknown. `log` says that the bins
+    are even on a logarithmic axis.
     """
 
     centres: np.ndarray
@@ -32,23 +34,59 @@ class Histogram:
     cells: int | None = None
     label: str = "cells"
     edges: np.ndarray | None = None
+    log: bool = False
 
     @property
     def shares(self) -> np.ndarray:
         """The weights, summing to 1."""
         return np.asarray(self.weights / self.weights.sum())
 
+    @property
+    def inner_edges(self) -> np.ndarray:
+        """The borders between the bins, (bins - 1,)."""
+        return (self.centres[1:] + self.centres[:-1]) / 2 if self.edges is None else self.edges
+
     def membership(self, values: ArrayLike) -> np.ndarray:
         """Return (values, bins), 1 in each value's bin. NaN is in no bin."""
         values = np.asarray(values, dtype=float)
-        edges = (self.centres[1:] + self.centres[:-1]) / 2 if self.edges is None else self.edges
-        inside = np.eye(len(self.centres))[np.searchsorted(edges, values, side="right")]
+        inside = np.eye(len(self.centres))[np.searchsorted(self.inner_edges, values, side="right")]
         return np.asarray(inside * ~np.isnan(values)[:, None])
 
-    def of(self, values: ArrayLike, label: str = "your cells") -> Histogram:
+    def of(self, values: ArrayLike, label: str = YOUR_CELLS) -> Histogram:
         """Return the histogram of other values over the same bins."""
         counts = self.membership(values).sum(axis=0)
-        return Histogram(self.centres, counts, int(counts.sum()), label, self.edges)
+        return replace(self, weights=counts, cells=int(counts.sum()), label=label)
+
+    def following(self, values: ArrayLike) -> Histogram:
+        """Return the histogram of a user's own cells, over bins that cover those cells.
+
+        These bins are continued to wherever the cells lie, and are merged or split in twos if the
+        cells would fill too many or too few. One more bin at each end takes all that lies beyond.
+        """
+        with np.errstate(divide="ignore"):
+            places, edges = (
+                np.log(x) if self.log else np.asarray(x, dtype=float)
+                for x in (values, self.inner_edges)
+            )
+        places = places[np.isfinite(places)]
+        if not len(places) or len(edges) < 2:
+            return self.of(values)
+        # Cells beyond Tukey's outer fences go to the end bins, or one of them would set the width.
+        lower, upper = np.quantile(places, [0.25, 0.75])
+        width = np.ptp(edges) / (len(edges) - 1)
+        reach = max(3 * (upper - lower), width)
+        places = places[(lower - reach <= places) & (places <= upper + reach)]
+        fewest = min(4, len(places) // 5)
+        for _ in range(2):
+            width /= 2 if np.ptp(places) < fewest * width else 1
+        while np.ptp(places) > 1.5 * len(self.centres) * width:
+            width *= 2
+        first, last = np.floor((np.array([places.min(), places.max()]) - edges[0]) / width)
+        edges = edges[0] + width * np.arange(first, last + 2)
+        centres = np.append(edges - width / 2, edges[-1] + width / 2)
+        if self.log:
+            centres, edges = np.exp(centres), np.exp(edges)
+        return replace(self, centres=centres, edges=edges).of(values)
 
 
 def l1_distance(first: ArrayLike, second: ArrayLike) -> np.ndarray:
@@ -85,7 +123,9 @@ def bootstrap(
 # Drawing is most of the cost of an interval or a floor, and a sweep asks for the same draws often.
 @lru_cache(maxsize=128)
 def _resamples(units: int, seed: int) -> np.ndarray:
-    counts = np.random.default_rng(seed).multinomial(units, np.full(units, 1 / units), RESAMPLES)
+    drawn = np.random.default_rng(seed).integers(units, size=(RESAMPLES, units), dtype=np.int32)
+    drawn += np.arange(0, drawn.size, units, dtype=np.int32)[:, None]
+    counts = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape)
     return counts.astype(np.min_scalar_type(counts.max()))
 
 
@@ -118,23 +158,18 @@ def perfect_distances(cells: Histogram, units: int, seed: int) -> np.ndarray:
     Both are samples, of their own sizes, from the cells' distribution. NaN if a size is unknown.
     """
     if not cells.cells or not units:
-        return np.full(4 * RESAMPLES, np.nan)
-    return _perfect_distances(tuple(cells.shares), cells.cells, units, seed).copy()
+        return np.full(_PAIRINGS * RESAMPLES, np.nan)
+    shares = tuple(cells.shares)
+    theirs, ours = (_drawn(shares, n, seed, i) for i, n in enumerate((cells.cells, units)))
+    gaps = [np.abs(theirs - np.roll(ours, i, axis=1)).sum(axis=0) for i in range(_PAIRINGS)]
+    return np.concatenate(gaps)
 
 
-@lru_cache(maxsize=1024)
-def _perfect_distances(shares: tuple[float, ...], cells: int, units: int, seed: int) -> np.ndarray:
-    drawn, rng = _drawn_cells(shares, cells, seed)
-    return l1_distance(drawn, copy.deepcopy(rng).multinomial(units, shares, 4 * RESAMPLES))
-
-
-@lru_cache(maxsize=64)
-def _drawn_cells(
-    shares: tuple[float, ...], cells: int, seed: int
-) -> tuple[np.ndarray, np.random.Generator]:
-    """Return histograms (draws, bins) of the cells, and the generator as they leave it."""
-    rng = np.random.default_rng(seed)
-    return rng.multinomial(cells, shares, 4 * RESAMPLES), rng
+@lru_cache(maxsize=256)
+def _drawn(shares: tuple[float, ...], size: int, seed: int, stream: int) -> np.ndarray:
+    """Return the shares (bins, draws) in samples of this size. Each histogram has its own draws."""
+    rng = np.random.default_rng([seed, stream, *np.array(shares).view(np.uint64).tolist()])
+    return np.ascontiguousarray(rng.multinomial(size, shares, RESAMPLES).T / size)
 
 
 def sampling_floor(cells: Histogram, units: int, seed: int) -> tuple[float, float]:
@@ -160,9 +195,7 @@ def score_histograms(
         len(members[0][0]),
         seed,
     )
-    perfect = np.mean(
-        [perfect_distances(c, int(m.sum()), seed + i) for i, (m, c) in enumerate(members)], axis=0
-    )
+    perfect = np.mean([perfect_distances(c, int(m.sum()), seed) for m, c in members], axis=0)
     return Score(
         name=name,
         label=label,
@@ -173,6 +206,7 @@ def score_histograms(
         floor=perfect.mean(),
         floor95=np.quantile(perfect, 0.95),
         paper=paper,
+        against=" and ".join(dict.fromkeys(cells.label for _, cells in pairs)),
     )
 
 

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import csv
+import hashlib
 import io
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
+from itertools import takewhile
 from pathlib import Path
 
 from cortexrun.errors import InputError
@@ -36,6 +39,13 @@ class Cells:
 
     path: Path
     columns: dict[str, np.ndarray]
+
+    @property
+    def fingerprint(self) -> str:
+        """A short checksum of the numbers, whatever the file's name, spelling or row order."""
+        rows = np.column_stack([self.columns[name] for name in sorted(self.columns)])
+        text = repr((sorted(self.columns), sorted(map(repr, rows.tolist()))))
+        return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
 def read_cells(
@@ -89,18 +99,20 @@ def _cells(
     if twice := next((name for name in known if header.count(name) > 1), None):
         raise InputError(f"{path} has two columns called {twice}. Remove one.")
     entries: dict[str, dict[int, str]] = {name: {} for name in known if name in header}
-    labels = {}
+    rows = {}
     for line, row in _records(path, text, delimiter, top, titles):
         record = dict(zip(header, row, strict=False))
         if (kept := record.get("kept", "")).lower() not in _KEPT:
             raise InputError(f"{path}, line {line}: kept is {kept!r}. Write True or False.")
         numbers = {name: record.get(name, "") for name in entries}
         if _KEPT[kept.lower()] and any(x.lower() not in _MISSING for x in numbers.values()):
-            labels[line] = "" if header[0] in known else row[0]
+            rows[line] = row + [""] * (len(header) - len(row))
             for name, number in numbers.items():
                 entries[name][line] = number
-    if not labels:
+    if not rows:
         raise InputError(f"{path} has no numbers under its header. Add a row for each cell.")
+    _refuse_labelled_summaries(path, rows, [i for i, x in enumerate(header) if x not in known])
+    labels = {line: "" if header[0] in known else row[0] for line, row in rows.items()}
     commas = any("," in x for column in entries.values() for x in column.values())
     continental = commas or (delimiter == ";" and len(header) > 1)
     columns = {k: _numbers(path, k, x, continental=continental) for k, x in entries.items()}
@@ -164,8 +176,6 @@ def _records(
                 f"{path}, line {line}, has more values than the header has columns. "
                 "If they have decimal commas, save the table with semicolons."
             )
-        if label := next((cell for cell in row if _SUMMARY.fullmatch(cell.lower())), None):
-            raise InputError(f"{path}, line {line}, is a summary ({label}), not a cell. Remove it.")
         # A quotation mark that is not closed swallows the rows below it.
         swallowed = (part for cell in row if "\n" in cell for part in cell.split("\n")[1:])
         if any(part.count(delimiter) >= len(titles) - 1 for part in swallowed):
@@ -173,6 +183,42 @@ def _records(
                 f'{path}, line {line}: a quotation mark (") runs on over the rows below. Remove it.'
             )
         yield line, row
+
+
+def _refuse_labelled_summaries(path: Path, rows: dict[int, list[str]], others: list[int]) -> None:
+    """Refuse a row that is named as a summary. `others` are the columns that are not measures.
+
+    A word such as SD or "average" may also be a strain or a grade, so it counts only in a row that
+    has no name of its own. Where no column names the cells, it counts in the last rows, if the
+    table has it only once.
+    """
+    words = {line: [row[i] for i in others if _is_summary(row[i])] for line, row in rows.items()}
+    if not any(words.values()):
+        return
+    names = next((i for i in others if _identifies([row[i] for row in rows.values()])), None)
+    if names is None:
+        uses = Counter(word for found in words.values() for word in found)
+        last = takewhile(lambda line: any(uses[x] == 1 for x in words[line]), reversed(rows))
+        summaries = list(last)
+    else:
+        unnamed = (line for line, row in rows.items() if not row[names] or _is_summary(row[names]))
+        summaries = [line for line in unnamed if words[line]]
+    if line := min(summaries, default=0):
+        raise InputError(
+            f"{path}, line {line}, is a summary ({words[line][0]}), not a cell. Remove it or, if "
+            "it is a cell, give each cell a name in the first column."
+        )
+
+
+def _is_summary(text: str) -> bool:
+    return bool(_SUMMARY.fullmatch(text.lower()))
+
+
+def _identifies(column: list[str]) -> bool:
+    """Say whether a column gives most rows a name or a whole number of their own."""
+    names = [text for text in column if text and not _is_summary(text)]
+    measured = any(_NUMBER.fullmatch(text) and not text.isdecimal() for text in names)
+    return len(set(names)) == len(names) >= len(column) / 2 and not measured
 
 
 def _refuse_summaries(path: Path, values: np.ndarray, labels: dict[int, str]) -> None:
@@ -186,7 +232,7 @@ def _refuse_summaries(path: Path, values: np.ndarray, labels: dict[int, str]) ->
     ends = [(row, slice(row)) for row in range(max(3, count - _SUMMARY_ROWS), count)]
     for row, others in [*ends, (0, slice(1, None))]:
         nameless = not names[row] and len({*names[others]} - {""}) == len(names[others])
-        if (nameless and row) or _summarises(values[row], values[others], suspect=nameless):
+        if _summarises(values[row], values[others], suspect=nameless):
             raise InputError(
                 f"{path}, line {lines[row]}, looks like a total or a mean of the other rows. "
                 "Remove it or, if it is a cell, move it to the middle of the table."

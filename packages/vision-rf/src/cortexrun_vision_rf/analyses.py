@@ -54,7 +54,7 @@ class SimpleCells(PixelScale, Analysis):
     def _score(self, table: pd.DataFrame, fields: Fields) -> Measurement:
         scale = self.scale(table, fields)
         five = histograms.compare(table, scale, _cells(fields), fields.seed)
-        shape = shapes.compare(table, _cells(fields), fields.seed)
+        shape = shapes.compare(table, _cells(fields), fields.seed, fields.absent)
         total, measured = len(table), five.dropped.count("")
         gabor_like = int(shape.units["gabor_like"].sum())
         notes = [
@@ -65,7 +65,7 @@ class SimpleCells(PixelScale, Analysis):
             how = "as given" if self.arcmin_per_pixel else "fitted to length and peak frequency"
             notes.append(f"One pixel is {scale:.3g} arcmin, {how}.")
         warnings = []
-        if 2 * gabor_like < total:
+        if 2 * gabor_like < total - len(fields.absent):
             warnings.append(
                 f"Only {gabor_like} of {total} fields are Gabor-like. Noise can match the five "
                 "histograms, so read those scores with care and look at the fields."
@@ -78,7 +78,7 @@ class SimpleCells(PixelScale, Analysis):
                 "arcmin_per_pixel": scale,
                 "measured_units": measured,
                 "gabor_like_units": gabor_like,
-                "mean_gabor_r2": table["gabor_r2"].fillna(0).mean(),
+                "mean_gabor_r2": table["gabor_r2"].drop(list(fields.absent)).fillna(0).mean(),
             },
             figures=[_mosaic(total), *five.figures, *shape.figures],
             notes=notes,

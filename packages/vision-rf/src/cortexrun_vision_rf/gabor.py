@@ -161,7 +161,7 @@ def _evaluate(shape: Tensor, targets: Tensor, pixels: Tensor) -> _Fit:
     # u and v are in units of their SDs.
     u = (torch.stack([cos, sin, -row * cos - column * sin], dim=1) / sx[:, None]) @ pixels
     v = (torch.stack([-sin, cos, row * sin - column * cos], dim=1) / sy[:, None]) @ pixels
-    # The floor keeps products out of the denormal range, which is a hundred times slower.
+    # The clamp keeps products out of the denormal range, which is a hundred times slower.
     gaussian = (u * u).addcmul_(v, v).mul_(-0.5).clamp_(min=-18).exp_()
     phase = u * (omega * sx)[:, None]
 

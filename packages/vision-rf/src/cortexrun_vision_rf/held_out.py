@@ -31,7 +31,7 @@ def compare(
     """Score the output of `gratings.tuning_measures`, at `scale` arcmin per pixel."""
     scores, panels, citations = [], [], []
     for item in _comparisons(units, scale, cells):
-        reference = item.published if item.own is None else item.published.of(item.own)
+        reference = item.published if item.own is None else item.published.following(item.own)
         label = f"Gratings: {item.label} against {reference.label}"
         label += " (held out)" if item.own is None else ""
         scores.append(score_histograms(f"{item.name}_l1", label, [(item.values, reference)], seed))

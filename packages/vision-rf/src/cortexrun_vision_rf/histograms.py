@@ -13,7 +13,7 @@ from cortexrun.stats import Histogram, l1_distance, plot_histogram, score_histog
 from cortexrun_vision_rf import physiology
 
 
-class Measure(NamedTuple):
+class Quantity(NamedTuple):
     """One of the five: its name in the published table, its column of units.csv, and its label."""
 
     name: str
@@ -23,11 +23,11 @@ class Measure(NamedTuple):
 
 
 FIVE = (
-    Measure("sf_bandwidth", "sf_bandwidth_octaves", "Frequency bandwidth", "octaves"),
-    Measure("orientation_bandwidth", "orientation_bandwidth_deg", "Orientation bandwidth", "deg"),
-    Measure("aspect_ratio", "aspect_ratio", "Aspect ratio", "along/across"),
-    Measure("length", "length_arcmin", "Length", "arcmin"),
-    Measure("peak_sf", "peak_sf_cycles_per_deg", "Peak frequency", "cycles/deg"),
+    Quantity("sf_bandwidth", "sf_bandwidth_octaves", "Frequency bandwidth", "octaves"),
+    Quantity("orientation_bandwidth", "orientation_bandwidth_deg", "Orientation bandwidth", "deg"),
+    Quantity("aspect_ratio", "aspect_ratio", "Aspect ratio", "along/across"),
+    Quantity("length", "length_arcmin", "Length", "arcmin"),
+    Quantity("peak_sf", "peak_sf_cycles_per_deg", "Peak frequency", "cycles/deg"),
 )
 IN_PIXELS = {"length_arcmin": "length_px", "peak_sf_cycles_per_deg": "peak_sf_cycles_per_px"}
 CELL_COLUMNS = (*(measure.column for measure in FIVE), *IN_PIXELS.values())
@@ -52,17 +52,21 @@ def in_visual_angle(column: str, pixel_values: np.ndarray, scale: float | np.nda
 
 
 def fit_scale(table: pd.DataFrame, cells: Columns) -> float:
-    """Return the arcmin per pixel that minimises the summed L1 of length and peak frequency."""
+    """Return the arcmin per pixel that minimises the summed L1 of length and peak frequency.
+
+    If the user's cells give only one of the two, it alone sets the scale: they may be of an animal
+    that sees far more coarsely than the macaque.
+    """
     measured = table[reasons_to_drop(table) == ""]
     if measured.empty:
         return math.nan
-    scales = np.geomspace(0.05, 50, 481)  # steps of 1.4 %
+    scales = np.geomspace(0.05, 5000, 801)  # steps of 1.4 %
     error = np.zeros(len(scales))
-    for measure in FIVE[3:]:
+    for measure in [x for x in FIVE[3:] if x.column in cells] or FIVE[3:]:
         reference = _reference(measure, cells)
-        assert reference.edges is not None
         # Moving the bin edges is much cheaper than binning every unit at every scale.
-        edges = reference.edges / in_visual_angle(measure.column, np.ones(1), scales)[:, None]
+        per_pixel = in_visual_angle(measure.column, np.ones(1), scales)
+        edges = reference.inner_edges / per_pixel[:, None]
         below = np.searchsorted(np.sort(measured[IN_PIXELS[measure.column]]), edges)
         error += l1_distance(np.diff(below, prepend=0, append=len(measured)), reference.weights)
     best = scales[np.isclose(error, error.min())]
@@ -113,10 +117,10 @@ def with_octave_axis(panel: Plot) -> Plot:
     """Return a histogram of frequencies redrawn on a log2 axis, where its bins are even."""
     series = [one.model_copy(update={"x": np.log2(one.x).tolist()}) for one in panel.series]
     octaves = range(round(series[0].x[0]), math.ceil(series[0].x[-1]))
-    ticks = {f"{2.0**octave:g}": float(octave) for octave in octaves}
+    ticks = {f"{2.0**octave:.3g}": float(octave) for octave in octaves}
     return panel.model_copy(update={"series": series, "xticks": ticks})
 
 
-def _reference(measure: Measure, cells: Columns) -> Histogram:
+def _reference(measure: Quantity, cells: Columns) -> Histogram:
     published = physiology.simple_cells(measure.name)
-    return published.of(cells[measure.column]) if measure.column in cells else published
+    return published.following(cells[measure.column]) if measure.column in cells else published

@@ -51,8 +51,10 @@ def simple_cells(measure: str) -> Histogram:
     centres = rows["bin_centre"].to_numpy()
     lower, upper = centres[:-1], centres[1:]
     # Frequency bins are half an octave wide, so their edges are geometric means.
-    edges = np.sqrt(lower * upper) if measure == "peak_sf" else (lower + upper) / 2
-    return Histogram(centres, rows["macaque_percent"].to_numpy(), ASSUMED_CELLS, "macaque", edges)
+    log = measure == "peak_sf"
+    edges = np.sqrt(lower * upper) if log else (lower + upper) / 2
+    percent = rows["macaque_percent"].to_numpy()
+    return Histogram(centres, percent, ASSUMED_CELLS, "macaque", edges, log)
 
 
 @cache

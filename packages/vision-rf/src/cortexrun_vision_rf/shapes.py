@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Literal, NamedTuple
 
 from cortexrun import InputError, Measurement, Score
@@ -47,14 +47,21 @@ def is_blob(shapes: np.ndarray) -> np.ndarray:
     return np.asarray((shapes < BLOB_BELOW).all(axis=1))
 
 
-def compare(table: pd.DataFrame, cells: Mapping[str, np.ndarray], seed: int) -> Measurement:
-    """Score the Gabor-like units of a `fit_gabors` table. Elsewhere nx and ny mean nothing."""
+def compare(
+    table: pd.DataFrame, cells: Mapping[str, np.ndarray], seed: int, absent: Collection[int] = ()
+) -> Measurement:
+    """Score the Gabor-like units of a `fit_gabors` table. Elsewhere nx and ny mean nothing.
+
+    The `absent` neurons have no field, and so count neither as Gabor-like nor as not.
+    """
     gabor_like = (table["gabor_r2"] > GABOR_LIKE_R2).to_numpy()
     shapes = table[["nx", "ny"]].to_numpy()[gabor_like]
     own = "nx" in cells or "ny" in cells
     real = _own_shapes(cells) if own else physiology.table("ringach2002_nx_ny").to_numpy()
     line = best_fit_line(real)
-    reference = position_histogram(line.position(real), "your cells" if own else "macaque")
+    reference = position_histogram(line.position(real), "macaque")
+    if own:
+        reference = reference.following(line.position(real))
     paper_counts, paper_l1, paper_blobs = None, math.nan, math.nan
     if not own:
         paper = physiology.table("saxe2011_nx_ny").to_numpy()
@@ -66,10 +73,12 @@ def compare(table: pd.DataFrame, cells: Mapping[str, np.ndarray], seed: int) -> 
     gabor_label = f"Gabor-like units (r2 above {GABOR_LIKE_R2})"
     shape_label = f"Gabor shape against {reference.label}"
     blob_label = f"Blobs among Gabor-like units against {reference.label}"
+    blobs = _percent("blob_percent", blob_label, is_blob(shapes), seed, real_blobs, paper_blobs)
+    present = np.delete(gabor_like, list(absent))
     scores = [
-        _percent("gabor_like_percent", gabor_label, gabor_like, seed, goal="higher"),
+        _percent("gabor_like_percent", gabor_label, present, seed, goal="higher"),
         score_histograms("shape_l1", shape_label, [(positions, reference)], seed, paper_l1),
-        _percent("blob_percent", blob_label, is_blob(shapes), seed, real_blobs, paper_blobs),
+        blobs.model_copy(update={"against": reference.label}),
     ]
     figure = Figure(
         name="shapes",

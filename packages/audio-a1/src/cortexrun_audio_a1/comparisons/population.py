@@ -53,17 +53,21 @@ def users_column(fields: Fields, column: str) -> np.ndarray | None:
 
 
 def distribution(
-    fields: Fields, column: str, values: np.ndarray, bins: np.ndarray, title: str, unit: str
+    fields: Fields, column: str, values: np.ndarray, bins: Histogram, title: str, unit: str
 ) -> tuple[Plot, list[Score]]:
     """Plot a measure with no published counterpart, and score it on the user's cells if given."""
-    empty, xlabel = Histogram(bins, np.ones(len(bins))), f"{title} ({unit})"
-    theirs = users_column(fields, column)
+    xlabel, theirs = f"{title} ({unit})", users_column(fields, column)
     if theirs is None:
-        model = Series(
-            label="model", x=bins, y=100 * empty.of(values).weights / max(1, len(values))
-        )
-        return Plot(series=[model], xlabel=xlabel, ylabel="Units (%)"), []
-    cells = empty.of(theirs)
+        percent = 100 * bins.of(values).weights / max(1, len(values))
+        model = Series(label="model", x=bins.centres, y=percent)
+        return Plot(series=[model], xlabel=xlabel, ylabel="Units (%)", xlog=bins.log), []
+    cells = bins.following(theirs)
     label = f"{title}, against {cells.label}"
     score = score_histograms(f"{column}_l1", label, [(values, cells)], fields.seed)
-    return plot_histogram(values, cells, xlabel), [score]
+    return plot_histogram(values, cells, xlabel).model_copy(update={"xlog": bins.log}), [score]
+
+
+def bins_at(centres: np.ndarray, *, log: bool = False) -> Histogram:
+    """Return bins with no cells in them."""
+    edges = np.sqrt(centres[1:] * centres[:-1]) if log else None
+    return Histogram(centres, np.zeros(len(centres)), edges=edges, log=log)

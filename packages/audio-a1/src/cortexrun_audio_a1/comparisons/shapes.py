@@ -8,10 +8,14 @@ from cortexrun.stats import evenly
 from cortexrun_audio_a1 import tuning
 from cortexrun_audio_a1.comparisons.population import (
     Population,
+    bins_at,
     distribution,
     median_score,
     per_unit,
+    users_column,
 )
+
+_THIRD_OCTAVES_HZ = 1000 * 2 ** (np.arange(-6, 10) / 3)
 
 
 def measure(fields: Fields) -> Measurement:
@@ -34,13 +38,15 @@ def measure(fields: Fields) -> Measurement:
         fields,
         "localisation",
         share,
-        np.arange(0.125, 1, 0.05),
+        bins_at(np.arange(0.125, 1, 0.05)),
         "Localisation",
         "energy in the strongest tenth",
     )
-    # The paper's bins: three channels each.
+    # The paper's bins hold three channels each. Bins for a user's cells cannot depend on the model.
+    own = users_column(fields, "best_frequency_hz") is not None
+    bins = bins_at(_THIRD_OCTAVES_HZ, log=True) if own else bins_at(units.centres_hz[::3])
     frequency_plot, frequency_scores = distribution(
-        fields, "best_frequency_hz", best_hz, units.centres_hz[::3], "Best frequency", "Hz"
+        fields, "best_frequency_hz", best_hz, bins, "Best frequency", "Hz"
     )
     figures = [
         _mosaic(fields, units, best_hz),

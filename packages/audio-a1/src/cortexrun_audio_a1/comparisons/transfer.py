@@ -1,5 +1,6 @@
 """Modulation transfer functions and sweep preference, against the cat's (Miller et al. 2002)."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from cortexrun.stats import bootstrap, l1_distance, plot_histogram, score_histog
 from cortexrun_audio_a1 import physiology
 from cortexrun_audio_a1.comparisons.population import (
     Population,
+    bins_at,
     distribution,
     per_unit,
     users_column,
@@ -28,6 +30,11 @@ _AXES = {
     "temporal": (SCORED_RATE_HZ, "Rate", "Hz"),
     "spectral": (SCORED_DENSITY, "Density", "cycles/octave"),
 }
+# The least that fields must cover for a curve to have a shape of its own: one cycle of the cat's
+# best rate, and of the density at which the cat's gain has halved; and half of the scored range.
+_LEAST_SECONDS = 0.068
+_LEAST_OCTAVES = 1.25
+_LEAST_RANGE = 0.5
 
 
 def measure(fields: Fields, exponent: int) -> Measurement:
@@ -38,31 +45,53 @@ def measure(fields: Fields, exponent: int) -> Measurement:
     octaves = np.log2(units.centres_hz)
     frame_s = fields.geometry["frame_s"]
     transfer = ripple_transfer(units.values, octaves, frame_s, exponent, fields.device)
-    found = compare(transfer, fields, with_paper=True)
+    unresolved = _unresolved(transfer, units.values.shape[2] * frame_s, np.ptp(octaves))
+    found = compare(transfer, fields, with_paper=True, unresolved=unresolved)
+    scores, panels, columns = list(found.scores), list(found.figures[0].panels), {}
     density, rate = transfer.best_ripple()
-    rate_plot, rate_scores = distribution(
-        fields, "best_rate_hz", rate, np.arange(2.5, 50, 5), "Best rate", "Hz"
-    )
-    density_plot, density_scores = distribution(
-        fields,
-        "best_density_cycles_per_octave",
-        density,
-        np.arange(0.125, 4, 0.25),
-        "Best density",
-        "cycles/octave",
-    )
-    figure = found.figures[0]
-    columns = {"best_rate_hz": rate, "best_density_cycles_per_octave": density, **found.units}
+    for axis, column, values, centres in (
+        ("temporal", "best_rate_hz", rate, np.arange(2.5, 50, 5)),
+        ("spectral", "best_density_cycles_per_octave", density, np.arange(0.125, 4, 0.25)),
+    ):
+        _, quantity, unit = _AXES[axis]
+        columns[column] = values * np.nan if axis in unresolved else values
+        plot, own_scores = distribution(
+            fields, column, columns[column], bins_at(centres), f"Best {quantity.lower()}", unit
+        )
+        scores += own_scores
+        panels.append(plot)
     return replace(
         found,
-        units=per_unit(columns, units.usable),
-        scores=[*found.scores, *rate_scores, *density_scores],
-        figures=[figure.model_copy(update={"panels": [*figure.panels, rate_plot, density_plot]})],
+        units=per_unit(columns | dict(found.units), units.usable),
+        scores=scores,
+        figures=[found.figures[0].model_copy(update={"panels": panels})],
     )
 
 
-def compare(transfer: Transfer, fields: Fields, *, with_paper: bool) -> Measurement:
-    """Score the composite of some units' MTFs. `units` in the result covers only those units."""
+def _unresolved(transfer: Transfer, seconds: float, octaves: float) -> dict[str, str]:
+    """Return, for each axis of modulation that fields of this size cannot resolve, the reason."""
+    reasons = {}
+    for axis, top in (("temporal", transfer.speeds_hz[-1]), ("spectral", transfer.densities[-1])):
+        limit, _, unit = _AXES[axis]
+        if top < _LEAST_RANGE * limit:
+            reasons[axis] = f"their bins reach {top:.3g} {unit}, under half of the cat's {limit:g}"
+    if seconds < _LEAST_SECONDS:
+        reasons["temporal"] = (
+            f"they last {1000 * seconds:g} ms, under one cycle of the cat's best rate "
+            f"({1000 * _LEAST_SECONDS:g} ms)"
+        )
+    if octaves < _LEAST_OCTAVES:
+        reasons["spectral"] = f"they span {octaves:.2g} octaves, and need {_LEAST_OCTAVES}"
+    return reasons
+
+
+def compare(
+    transfer: Transfer, fields: Fields, *, with_paper: bool, unresolved: Mapping[str, str] = {}
+) -> Measurement:
+    """Score the composite of some units' MTFs. `units` in the result covers only those units.
+
+    The scores of an axis in `unresolved`, and with them sweep preference, are left without a value.
+    """
     transfer = transfer.normalised()
     scores, plots, warnings = [], [], []
     for axis, x, gain in (
@@ -72,18 +101,21 @@ def compare(transfer: Transfer, fields: Fields, *, with_paper: bool) -> Measurem
         score, plot = _marginal(axis, x, gain, fields.seed, with_paper and x[-1] >= _AXES[axis][0])
         scores.append(score)
         plots.append(plot)
-        if x[-1] < _AXES[axis][0]:
+        if x[-1] < _AXES[axis][0] and axis not in unresolved:
             warnings.append(
                 f"The fields resolve {axis} modulation only up to {x[-1]:.3g} {_AXES[axis][2]}, so "
                 "that error covers a shorter range than the paper's."
             )
     scores.append(_temporal_peak(transfer, fields.seed, with_paper))
 
-    asymmetry = transfer.asymmetry()
+    blank = dict.fromkeys(("value", "low", "high"), np.nan)
+    scores = [x.model_copy(update=blank) if x.name.startswith((*unresolved,)) else x for x in scores]
+
+    asymmetry = transfer.asymmetry() * (np.nan if unresolved else 1)
     cells, theirs = physiology.cat_asymmetry(), users_column(fields, "sweep_asymmetry")
     paper = physiology.paper_asymmetry() if with_paper and theirs is None else None
     if theirs is not None:
-        cells = cells.of(theirs)
+        cells = cells.following(theirs)
     scores.append(
         score_histograms(
             "asymmetry_l1",
@@ -115,6 +147,10 @@ def compare(transfer: Transfer, fields: Fields, *, with_paper: bool) -> Measurem
         units={"sweep_asymmetry": asymmetry},
         scores=scores,
         figures=[figure],
+        notes=[
+            f"The fields cannot resolve {axis} modulation or sweep preference: {reason}."
+            for axis, reason in unresolved.items()
+        ],
         warnings=warnings,
         citations=[physiology.MILLER],
     )
@@ -138,6 +174,7 @@ def _marginal(
         low=max(low, 0),
         high=high,
         unit="dB",
+        against=physiology.CAT + (f" up to {x[-1]:.3g} {unit}" if x[-1] < limit else ""),
         paper=float(curve_error_db(paper, cat, limit)) if with_paper else np.nan,
     )
     series = [
@@ -166,5 +203,6 @@ def _temporal_peak(transfer: Transfer, seed: int, with_paper: bool) -> Score:
         high=high,
         unit="Hz",
         goal=cat_hz,
+        against=physiology.CAT,
         paper=peak_hz(physiology.paper_mtf("temporal")) if with_paper else np.nan,
     )

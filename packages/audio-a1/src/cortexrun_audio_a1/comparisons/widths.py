@@ -6,7 +6,7 @@ import numpy as np
 
 from cortexrun import Fields, InputError, Measurement, Score
 from cortexrun.figures import Figure, Plot, Series
-from cortexrun.stats import bootstrap
+from cortexrun.stats import YOUR_CELLS, bootstrap
 from cortexrun_audio_a1 import physiology, tuning
 from cortexrun_audio_a1.comparisons.population import Population, per_unit, users_column
 
@@ -22,7 +22,7 @@ def measure(fields: Fields) -> Measurement:
 
     theirs = _users_cells(fields)
     cells = physiology.macaque_widths_hz() if theirs is None else theirs
-    label = physiology.MACAQUE if theirs is None else "your cells"
+    label = physiology.MACAQUE if theirs is None else YOUR_CELLS
     goal, goal_low, goal_high = _slope(cells, seed=0)
     score = Score(
         name="width_slope",
@@ -31,6 +31,7 @@ def measure(fields: Fields) -> Measurement:
         low=low,
         high=high,
         goal=goal,
+        against=label,
         paper=_slope(physiology.paper_widths_hz(), seed=0)[0],
     )
     series = [

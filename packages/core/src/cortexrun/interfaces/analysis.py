@@ -23,6 +23,7 @@ class Fields:
     describe the samples learned from, to pitch probes by. Recorded fields have none of the three.
     `cells` is the user's own table, to be used in place of the published data. `device` is the
     run's, where measures may work too: on a GPU `respond` also takes tensors, and returns them.
+    `absent` gives, by unit, why a recorded neuron has no field. Its values are zeros.
     """
 
     values: np.ndarray
@@ -33,6 +34,7 @@ class Fields:
     spread: float | None = None
     cells: Cells | None = None
     device: str = "cpu"
+    absent: Mapping[int, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

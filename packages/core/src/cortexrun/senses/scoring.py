@@ -14,6 +14,7 @@ from cortexrun.interfaces.analysis import Analysis, Fields, Measurement
 from cortexrun.lazy import np, pd
 from cortexrun.reports.opening import opening
 from cortexrun.results import Result
+from cortexrun.stats import YOUR_CELLS
 from cortexrun.support.progress import track
 from cortexrun.tables import Cells, read_cells
 
@@ -50,13 +51,19 @@ def gather(
 ) -> Result:
     """Join the analyses' findings, with the random control's beside them."""
     chance = {score.name: score.value for part in control or () for score in part.scores}
+    own = f"{YOUR_CELLS} {fields.cells.fingerprint}" if fields.cells else YOUR_CELLS
     scores = [
-        score.model_copy(update={"control": chance.get(score.name, math.nan)})
+        score.model_copy(
+            update={
+                "control": chance.get(score.name, math.nan),
+                "against": score.against.replace(YOUR_CELLS, own),
+            }
+        )
         for part in found
         for score in part.scores
     ]
     twins = {figure.name: figure for part in control or () for figure in part.figures}
-    units = _units(len(fields.values), found)
+    units = _units(fields, found)
     counts = {"units": len(units), "units_kept": int(units["kept"].sum())}
     notes = opening(scores) + [note for part in found for note in part.notes]
     if fields.cells:
@@ -75,9 +82,11 @@ def gather(
     )
 
 
-def _units(count: int, found: Sequence[Measurement]) -> pd.DataFrame:
+def _units(fields: Fields, found: Sequence[Measurement]) -> pd.DataFrame:
+    count = len(fields.values)
     dropped = [part.dropped for part in found if len(part.dropped)]
     reasons = ["; ".join(dict.fromkeys(x[i] for x in dropped if x[i])) for i in range(count)]
+    reasons = [fields.absent.get(unit, reason) for unit, reason in enumerate(reasons)]
     columns = {name: values for part in found for name, values in part.units.items()}
     kept = [not reason for reason in reasons]
     return pd.DataFrame({"unit": np.arange(count), "kept": kept, "reason": reasons, **columns})

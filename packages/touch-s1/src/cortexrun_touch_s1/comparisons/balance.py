@@ -138,7 +138,7 @@ def _cells(column: str, form: str, fields: Fields) -> tuple[Histogram, np.ndarra
             f"{fields.cells.path} has negative values of {column}. Give excitatory over "
             "inhibitory as a ratio of magnitudes, not as its logarithm."
         )
-    return cells.of(_log_ratio(ratios, form)), None
+    return cells.following(_log_ratio(ratios, form)), None
 
 
 def _compare(
