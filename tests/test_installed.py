@@ -49,7 +49,7 @@ def test_measure_gives_a_runs_fields_the_scores_of_the_run(sense, tmp_path):
     run = cortexrun.run(sense, algo="ica", samples=kind.small["samples"], components=12, units=12)
     file = tmp_path / "fields.npy"
     np.save(file, run.fields)
-    measured = cortexrun.run("measure", sense=sense, file=file)
+    measured = cortexrun.run("measure", sense=sense, file=file, origin="learned")
     expected = {x: run.metrics[x] for x in (*kind.selection, kind.sanity) if x in run.metrics}
     assert len(expected) >= 3
     assert {name: measured.metrics[name] for name in expected} == pytest.approx(expected, rel=1e-4)

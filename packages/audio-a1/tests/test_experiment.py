@@ -98,6 +98,42 @@ def test_a_labs_own_grid_is_asked_for_and_then_honoured(tmp_path):
     assert any("only up to 25 Hz" in warning for warning in result.warnings)
 
 
+def test_only_a_runs_own_shape_implies_its_axes(tmp_path, planted):
+    np.save(file := tmp_path / "long.npy", np.pad(planted, [(0, 0), (0, 0), (15, 0)]))
+    given = {"sense": "audio-a1", "file": file, "unit_axis": "first"}
+    with pytest.raises(InputError, match="Give --low-hz, --top-hz, --spacing, --frame-ms"):
+        cortexrun.run("measure", **given)
+    with pytest.raises(InputError, match=r"Give --frame-ms\."):
+        cortexrun.run("measure", **given, centres_hz=tuple(centre_frequencies()))
+
+
+@pytest.mark.parametrize(
+    ("spacing", "low_hz", "middle_hz", "top_hz"),
+    [("mel", 700, 2100, 4900), ("mel-slaney", 200, 1000, 1000 * 6.4 ** (12 / 27))],
+)
+def test_mel_channels(tmp_path, planted, spacing, low_hz, middle_hz, top_hz):
+    np.save(file := tmp_path / "mel.npy", planted[:, :63])
+    axes = {"low_hz": low_hz, "top_hz": top_hz, "spacing": spacing, "frame_ms": 10}
+    result = cortexrun.run("measure", sense="audio-a1", file=file, unit_axis="first", **axes)
+    assert result.geometry["centres_hz"][::31] == pytest.approx([low_hz, middle_hz, top_hz])
+
+
+@pytest.mark.parametrize(
+    ("axes", "absent", "present", "reason"),
+    [
+        ({"frame_ms": 1.2}, "temporal", "spectral", "they last 30 ms"),
+        ({"frame_ms": 50}, "temporal", "spectral", "reach 10 Hz"),
+        ({"low_hz": 4000, "top_hz": 6000}, "spectral", "temporal", "span 0.58 octaves"),
+    ],
+)
+def test_what_the_fields_cannot_resolve_is_absent(tmp_path, planted, axes, absent, present, reason):
+    np.save(file := tmp_path / "fields.npy", planted)
+    result = cortexrun.run("measure", sense="audio-a1", file=file, **axes)
+    assert not {f"{absent}_mtf_db", f"{absent}_mtf_db_control", "asymmetry_l1"} & {*result.metrics}
+    assert f"{present}_mtf_db" in result.metrics
+    assert any(reason in note for note in result.notes)
+
+
 def test_a_spreadsheet_of_cells_is_scored_against(tmp_path, planted):
     np.save(tmp_path / "fields.npy", planted)
     table = "Ferret A1;\n\nCell;Best frequency (Hz)\na;800,5\nb;2000,5\nc;4000,5\n"

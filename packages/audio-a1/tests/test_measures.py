@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy.stats import linregress
 
 from cortexrun import Fields, InputError
+from cortexrun.stats import decibels
 from cortexrun.tables import Cells
 from cortexrun_audio_a1 import adaptive, centre_frequencies, gammatonegram, physiology, tuning
 from cortexrun_audio_a1.analyses import (
@@ -17,7 +18,7 @@ from cortexrun_audio_a1.analyses import (
     SpectrumWidth,
 )
 from cortexrun_audio_a1.cochlea import Cochlea
-from cortexrun_audio_a1.modulation import Curve, curve_error_db, decibels, ripple_transfer
+from cortexrun_audio_a1.modulation import Curve, curve_error_db, ripple_transfer
 from cortexrun_audio_a1.ripples import probe_ripples
 
 CENTRES = centre_frequencies()

@@ -9,6 +9,7 @@ import pytest
 import scipy.io
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.ndimage import gaussian_filter
 
 import cortexrun
 from cortexrun import InputError, tables
@@ -28,9 +29,12 @@ def struct_array():
     return np.array([(field, 3.0) for field in FIELDS], dtype=[("rf", object), ("depth", object)])
 
 
-def cell_array73(path, **others):
+def cell_array73(path, fields=FIELDS, **others):
     with h5py.File(path, "w", userblock_size=512) as file:
-        cells = [file.create_dataset(f"#refs#/{i}", data=x.T).ref for i, x in enumerate(FIELDS)]
+        stored = [x.T if x.size else np.zeros(2, np.uint64) for x in fields]
+        cells = [file.create_dataset(f"#refs#/{i}", data=x).ref for i, x in enumerate(stored)]
+        for cell, field in zip(cells, fields, strict=True):
+            file[cell].attrs["MATLAB_empty"] = int(not field.size)
         file.create_dataset("rf", data=[cells], dtype=h5py.ref_dtype)
         file.update(others)
 
@@ -129,7 +133,9 @@ def test_a_spreadsheet_reads_as_a_clean_table(tmp_path, text):
         ("nx\tny\n1.250\t0,5\n800\t2\n", "decimals or thousands"),
         ('nx,note\n1,"deep\n2,x\n3,y\n', "line 2: a quotation mark"),
         ('nx,note\n1,"two\nlines"\nx,y\n', "line 4: nx"),
-        ("cell,nx\na,1\nb,2\nc,7\n,3.2\n", "line 5, looks like a total"),
+        ("strain,nx\nLE,1\nLE,2\nSD,7\nSD,4\nMedian,3\n", "line 6, is a summary"),
+        ("cell,nx\na,1\nb,2\nTotal,3\nc,7\nd,1\nTotal,8\n", "line 4, is a summary"),
+        ("cell,nx\na,1\nb,2\nc,7\n,3.3\n", "line 5, looks like a total"),
         ("nx,kept\n1,FALSCH\n", "True or False"),
     ],
 )
@@ -179,6 +185,23 @@ def test_real_cells_are_not_taken_for_a_summary(tmp_path):
         assert len(read_cells(path, ["nx", "ny"]).columns["nx"]) == count
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "cell,strain,nx\na,SD,1\nb,SD,2\nc,SD,8\n",
+        "cell,strain,nx\na,LE,1\nb,LE,2\nc,SD,8\n",
+        "strain,cell,nx\nLE,1,1\nLE,2,2\nSD,3,8\n",
+        "strain,nx\nSD,1\nSD,2\nSD,8\n",
+        "quality,nx\ngood,1\naverage,2\ngood,8\n",
+        "cell,method,nx\na,sum,1\nb,mean,2\nc,count,8\n",
+        "cell,nx\na,1\nb,2\n,8\n",
+    ],
+)
+def test_a_word_for_a_summary_may_be_a_strain_or_a_grade(tmp_path, text):
+    (path := tmp_path / "cells.csv").write_text(text)
+    assert read_cells(path, ["nx"]).columns["nx"].tolist() == [1, 2, 8]
+
+
 def test_a_code_for_missing_is_not_a_value(tmp_path):
     (path := tmp_path / "cells.csv").write_text("nx\n0.5\n\n-999\n")
     with pytest.raises(InputError, match="line 4: nx is -999"):
@@ -219,3 +242,82 @@ def test_a_sense_with_no_recording_measures_until_it_needs_geometry(toy, tmp_pat
     monkeypatch.setattr(toy.Focus, "measure", lambda _, fields: fields.geometry["pitch"])
     with pytest.raises(InputError, match=r"'pitch'.*Recording"):
         cortexrun.run("measure", sense="toy", file=file)
+
+
+def measure(file, **flags):
+    return cortexrun.run("measure", sense="toy", file=file, **flags)
+
+
+def structs(shape, **columns):
+    array = np.empty(np.prod(shape), [(name, object) for name in columns])
+    for name, values in columns.items():
+        array[name] = np.fromiter(values, object)
+    return array.reshape(shape, order="F")
+
+
+GAPPED = [np.empty((0, 0)), *FIELDS[1:6]]
+
+
+@pytest.mark.parametrize(
+    ("variable", "save"),
+    [
+        ("rf", lambda path: cell_array73(path, GAPPED, other=LAST.T)),
+        ("rf", lambda path: scipy.io.savemat(path, {"rf": np.fromiter(GAPPED, object), "b": LAST})),
+        ("a.rf", lambda path: scipy.io.savemat(path, {"a": structs(6, rf=GAPPED, b=FIELDS[:6])})),
+        ("a.rf", lambda path: scipy.io.savemat(path, {"a": structs((2, 3), rf=GAPPED), "b": LAST})),
+    ],
+)
+def test_an_empty_cell_is_a_neuron_without_a_field(toy, tmp_path, variable, save):
+    save(path := tmp_path / "a.mat")
+    with pytest.raises(InputError, match="--variable"):
+        measure(path)
+    result = measure(path, variable=variable)
+    assert result.units["reason"].tolist() == ["the map is empty"] + [""] * 5
+    np.testing.assert_allclose(result.fields[1:], FIELDS[1:6], rtol=1e-6)
+    assert any(
+        f"6 fields of 12 x 12 bins from {path}, variable {variable}" in x for x in result.notes
+    )
+    with pytest.raises(InputError, match=f"cell 1 of {variable} is empty"):
+        read_array(path, variable)
+
+
+def test_square_maps_are_told_from_as_many_oblong_ones_or_asked_about(toy, tmp_path):
+    noise = np.random.default_rng(0).normal(size=(32, 32, 40))
+    oblong, square = (gaussian_filter(noise, sd) for sd in ((0, 2, 2), (2, 2, 0)))
+    path = tmp_path / "a.mat"
+    assert as_stack(square, path).shape == (40, 32, 32)
+    for unclear in (noise, oblong, oblong + noise, oblong[:16, :16]):
+        with pytest.raises(InputError, match=r"--unit-axis first for \d+ of \d+ x 40"):
+            as_stack(unclear, path)
+    scipy.io.savemat(path, {"rf": np.fromiter(noise, object)})
+    assert measure(path).fields.shape == (32, 32, 40)
+
+
+def test_a_pattern_gathers_one_variable_for_each_unit_whatever_their_sizes(toy, tmp_path):
+    np.savez(tmp_path / "a.npz", unit_a=FIELDS[0], unit_b=FIELDS[1, 1:-1, 2:-2], screen=LAST)
+    fields = measure(tmp_path / "a.npz", variable="unit*").fields
+    expected = [FIELDS[0], np.pad(FIELDS[1, 1:-1, 2:-2], [(1, 1), (2, 2)])]
+    np.testing.assert_allclose(fields, expected, rtol=1e-6)
+
+
+def test_damage_to_a_mat_file_never_ends_the_process(tmp_path, capfd):
+    scipy.io.savemat(path := tmp_path / "a.mat", {"rf": LAST})
+    whole = path.read_bytes()
+    path.write_bytes(whole[:184] + b"\0" + whole[185:])  # the type of the values
+    with pytest.raises(InputError, match=r"Cannot read .*a\.mat"):
+        read_array(path)
+    path.write_bytes(whole)
+    assert np.array_equal(read_array(path), LAST)
+    assert not capfd.readouterr().err
+
+
+@pytest.mark.parametrize("in_a_cell", [False, True])
+def test_an_oversized_mat_73_file_is_refused_unread(toy, tmp_path, in_a_cell):
+    with h5py.File(path := tmp_path / "a.mat", "w", userblock_size=512) as file:
+        # Its values lie in a file that is not there, so that loading them would fail otherwise.
+        store = [(str(tmp_path / "absent"), 0, 2**31)]
+        huge = file.create_dataset("#refs#/a", (2**15, 2**14), "f4", external=store)
+        small = file.create_dataset("#refs#/b", data=FIELDS[0])
+        file["rf"] = np.array([small.ref, huge.ref], h5py.ref_dtype) if in_a_cell else huge
+    with pytest.raises(InputError, match="the limit is 268,435,456"):
+        measure(path)

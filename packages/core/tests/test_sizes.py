@@ -7,8 +7,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import cortexrun
 from cortexrun import InputError
-from cortexrun.commands import measure
 from cortexrun.interfaces.experiment import build
+from cortexrun.senses import field_files
 
 
 class Largest(TorchDispatchMode):
@@ -44,7 +44,7 @@ def test_a_setting_is_taken_up_to_its_limit(toy, name, limit):
 
 @pytest.mark.parametrize(("name", "limit"), [("MAX_UNITS", 5), ("MAX_FIELD_VALUES", 60)])
 def test_fields_are_measured_up_to_their_limit(toy, tmp_path, monkeypatch, name, limit):
-    monkeypatch.setattr(measure, name, limit)
+    monkeypatch.setattr(field_files, name, limit)
     np.save(file := tmp_path / "a.npy", np.ones((5, 3, 4)))
     assert len(cortexrun.run("measure", sense="toy", file=file).fields) == 5
     np.save(file, np.ones((6, 3, 4)))

@@ -26,6 +26,18 @@ def test_values_go_to_the_nearest_centre_with_open_ends():
     assert found.cells == 7
 
 
+@settings(derandomize=True, deadline=None)
+@given(st.floats(-1e4, 1e4), st.floats(0.3, 1e3))
+def test_bins_follow_a_users_cells_wherever_they_lie(centre, spread):
+    theirs, alike = np.random.default_rng(0).normal(centre, spread, (2, 400))
+    cells = CELLS.following([*theirs, 1e9, np.nan])
+    assert cells.cells == 401
+    assert 4 <= len(cells.centres) <= 10
+    assert stats.l1_distance(cells.of(alike).weights, cells.weights) < 0.25
+    for shift in (-12, 12):
+        assert stats.l1_distance(cells.of(alike + shift * spread).weights, cells.weights) > 1.98
+
+
 def test_floor_matches_the_normal_approximation():
     spread = np.sqrt(CELLS.shares * (1 - CELLS.shares) * (1 / 100 + 1 / 300))
     expected = np.sqrt(2 / np.pi) * spread.sum()

@@ -37,7 +37,9 @@ def test_ica_keeps_to_one_digit_and_pca_does_not(learned):
 
 def test_measuring_a_runs_fields_repeats_its_measures(learned, tmp_path):
     np.save(tmp_path / "fields.npy", learned.fields)
-    again = cortexrun.run("measure", sense="touch-s1", file=tmp_path / "fields.npy")
+    again = cortexrun.run(
+        "measure", sense="touch-s1", file=tmp_path / "fields.npy", origin="learned"
+    )
     columns = ["kept", "area_ratio", "mass_ratio", "digits_spanned", "size_mm2"]
     pd.testing.assert_frame_equal(again.units[columns], learned.units[columns])
 

@@ -65,6 +65,20 @@ def test_random_gabors_anywhere_in_the_patch_escape_local_minima(gabor, shape):
     assert np.quantile(turn(units.orientation_deg, planted[:, 0]), 0.98) < 1
 
 
+def test_gabors_that_are_nearly_blobs_keep_their_frequency(gabor):
+    low, high = [0, 0.05, 1.7, 1.7, 0, 7, 7], [180, 0.09, 2.6, 3, 360, 12, 12]
+    planted = np.random.default_rng(3).uniform(low, high, (200, 7))
+    planted[::4, 4] = 0  # even ones are the most like a Gaussian
+    units = fit_gabors([gabor(*p[:5], tuple(p[5:]), (20, 20)) for p in planted])
+    np.testing.assert_allclose(units.nx, planted[:, 1] * planted[:, 2], atol=0.005)
+
+
+def test_a_resting_level_changes_nothing(population):
+    pd.testing.assert_frame_equal(
+        fit_gabors(population + 0.08), fit_gabors(population), rtol=0.01, atol=0.01
+    )
+
+
 def test_noisy_fits_are_as_good_as_scipy_started_at_the_truth(gabor):
     rng = np.random.default_rng(2)
     planted = rng.uniform([0, 0.1, 1.5, 1.5, 0, 4, 4], [180, 0.3, 3, 4, 360, 11, 11], (12, 7))

@@ -50,7 +50,12 @@ def test_a_given_pixel_size_is_used_and_not_fitted(tmp_path, gabor):
         (lambda x: x[:, ::-1].swapaxes(1, 2), {"axes": "xy", "y_direction": "up"}),
         (lambda x: np.moveaxis(x, 0, -1), {}),
         (lambda x: x.reshape(2, -1), {}),
-        (lambda x: x + 20, {"subtract_baseline": True}),
+        (lambda x: x + 20, {}),
+        (lambda x: x + 20, {"origin": "learned", "subtract_baseline": True}),
+        (lambda x: x[..., None] * [0, 0.3, 1, -0.9, -0.4] + 5, {"unit_axis": "first"}),
+        (lambda x: x.transpose(1, 2, 0)[:, :, None] * np.c_[[0.2, 1, -1.2, 0]], {}),
+        (lambda x: x[:, None] * np.reshape([1, -1, 0], (3, 1, 1)), {}),  # red against green
+        (lambda x: np.where(np.arange(32**2).reshape(32, 32) % 31, x, np.nan), {}),
     ],
 )
 def test_recorded_maps_are_turned_upright(tmp_path, gabor, stored, flags):
@@ -69,7 +74,7 @@ def test_flattened_matlab_fields_are_read_down_the_columns(tmp_path, gabor):
 def test_fields_of_zeros_give_reasons_and_no_scores(tmp_path):
     result = measure(tmp_path, np.zeros((3, 8, 8)))
     assert not result.units.kept.any()
-    assert result.metrics["gabor_like_percent"] == 0
+    assert "gabor_like_percent" not in result.metrics
     assert "mean_l1" not in result.metrics
 
 
@@ -87,6 +92,29 @@ def test_fields_scored_against_their_own_table_have_no_error(tmp_path, populatio
         assert score.value == pytest.approx(0, abs=1e-9), score.name
         assert np.isnan(score.paper)
         assert first.metrics[score.name] > 0.05
+
+
+def test_cells_of_a_coarser_eye_get_their_own_bins_and_scale(tmp_path, gabor):
+    fields = [gabor(angle, 0.2) for angle in range(0, 180, 20)]
+    (cells := tmp_path / "mouse.csv").write_text("peak_sf_cycles_per_deg\n" + "0.05\n" * 30)
+    given, fitted = (
+        measure(tmp_path, fields, cells=cells, probe=False, arcmin_per_pixel=x) for x in (60, None)
+    )
+    assert given.metrics["peak_sf_l1"] == 2  # the fields are at 0.2 cycles a degree
+    assert fitted.metrics["arcmin_per_pixel"] == pytest.approx(240, rel=0.2)
+    against = {score.name: score.against for score in given.scores}
+    assert against["length_l1"] == "macaque"
+    assert against["peak_sf_l1"].startswith("your cells ")
+    cells.write_text("peak_sf_cycles_per_deg\n" + "0.2\n" * 30)
+    other = measure(tmp_path, fields, cells=cells, probe=False, arcmin_per_pixel=60)
+    assert other.metrics["peak_sf_l1"] == 0
+    assert against["peak_sf_l1"] not in {score.against for score in other.scores}
+
+
+def test_colour_kernels_are_measured_as_they_are(tmp_path):
+    kernels = np.random.default_rng(0).normal(size=(8, 1, 9, 9))
+    result = measure(tmp_path, kernels * np.reshape([0.8, 0, -0.6], (3, 1, 1)), probe=False)
+    np.testing.assert_allclose(result.fields, kernels[:, 0], atol=1e-6)
 
 
 def test_a_partial_table_replaces_only_its_own_measures(tmp_path, population):

@@ -105,11 +105,6 @@ def ripple_transfer(
     return Transfer(gain.cpu().numpy(), densities, rates_hz)
 
 
-def decibels(gain: np.ndarray) -> np.ndarray:
-    """Return 10 log10 of curves, (..., points), each relative to its own peak."""
-    return 10 * np.log10(np.maximum(gain / gain.max(axis=-1, keepdims=True), 1e-12))
-
-
 def curve_error_db(curve: Curve, cells: Curve, limit: float) -> np.ndarray:
     """Return the RMS difference, (...,), on an even grid up to `limit` that both curves cover."""
     grid = np.linspace(0, min(curve.x[-1], cells.x[-1], limit), 64)

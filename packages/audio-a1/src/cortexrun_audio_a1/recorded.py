@@ -2,29 +2,34 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
 from cortexrun import InputError, Recording
 from cortexrun.lazy import np
+from cortexrun.toolkit import flag
+
+_A_RUNS = {"frame_ms": 10.0, "low_hz": 300.0, "spacing": "erb"}
 
 
 class RecordedStrfs(Recording):
-    """Fields as (channels, frames). The defaults describe the fields.npy of a run."""
+    """Fields as (channels, frames). Only 64 x 25 is taken to have the axes of a default run."""
 
     name = "strfs"
     usual_shape: ClassVar[tuple[int, int] | None] = (64, 25)
+    localised = True
 
-    frame_ms: float = Field(default=10, ge=0.01, le=100, description="Time between frames.")
-    low_hz: float = Field(default=300, gt=0, description="Centre of the lowest channel.")
-    top_hz: float | None = Field(
-        default=None,
-        gt=0,
-        description="Centre of the highest channel. By default, one step below 8000 Hz.",
+    frame_ms: float | None = Field(
+        default=None, ge=0.01, le=100, description="Time between frames."
     )
-    spacing: Literal["erb", "linear", "log"] = Field(
-        default="erb", description="Spacing of the channels; log is even in octaves."
+    low_hz: float | None = Field(default=None, gt=0, description="Centre of the lowest channel.")
+    top_hz: float | None = Field(default=None, gt=0, description="Centre of the highest channel.")
+    spacing: Literal["erb", "linear", "log", "mel", "mel-slaney"] | None = Field(
+        default=None,
+        description="Spacing of the channels. log is even in octaves, mel is HTK's and "
+        "torchaudio's, and mel-slaney is librosa's and Whisper's.",
     )
     centres_hz: tuple[float, ...] = Field(
         default=(), description="Every channel's centre, in the file's order, instead of the above."
@@ -49,13 +54,41 @@ class RecordedStrfs(Recording):
                 f"The fields have {channels} channels and {frames} frames, and the measures need "
                 "3 and 2. Check --unit-axis and --rows."
             )
-        centres_hz = self._centres_hz(channels)
+        axes = self._completed(channels, frames)
+        centres_hz = self._centres_hz(channels, axes)
         order = np.argsort(centres_hz)
         values = values[:, order, :: -1 if self.time_axis == "lag" else 1]
-        geometry = {"centres_hz": centres_hz[order].tolist(), "frame_s": self.frame_ms / 1000}
+        geometry = {"centres_hz": centres_hz[order].tolist(), "frame_s": axes["frame_ms"] / 1000}
         return np.ascontiguousarray(values), geometry
 
-    def _centres_hz(self, channels: int) -> np.ndarray:
+    def require_alike(self, shapes: Sequence[tuple[int, ...]]) -> None:
+        if len(counts := sorted({shape[self.rows == "time"] for shape in shapes})) > 1:
+            raise InputError(
+                f"The fields have from {counts[0]} to {counts[-1]} channels, so they cannot share "
+                "their frequencies. Measure each size in a file of its own, or check --rows."
+            )
+
+    def account(self, geometry: Mapping[str, Any]) -> str:
+        hz, first = geometry["centres_hz"], "latest" if self.time_axis == "lag" else "earliest"
+        return (
+            f"They are taken to have {len(hz)} channels from {hz[0]:.0f} to {hz[-1]:.0f} Hz, and "
+            f"frames of {1000 * geometry['frame_s']:g} ms with the {first} sound first."
+        )
+
+    def _completed(self, channels: int, frames: int) -> dict[str, Any]:
+        """Return the settings of the two axes, or ask for those that the shape does not imply."""
+        names = ("frame_ms",) if self.centres_hz else ("low_hz", "top_hz", "spacing", "frame_ms")
+        given = {name: x for name in names if (x := getattr(self, name)) is not None}
+        if len(given) < len(names) and (channels, frames) != self.usual_shape:
+            missing = ", ".join(flag(name) for name in names if name not in given)
+            raise InputError(
+                f"The fields have {channels} channels and {frames} frames, not the 64 and 25 of a "
+                f"default run, so their axes are unknown. Give {missing}. --centres-hz can stand "
+                "for the frequencies, and --rows time says that a field's first axis is time."
+            )
+        return _A_RUNS | given
+
+    def _centres_hz(self, channels: int, axes: Mapping[str, Any]) -> np.ndarray:
         """Return the channels' centres in the file's order."""
         from cortexrun_audio_a1.filterbank import centre_frequencies
 
@@ -68,18 +101,20 @@ class RecordedStrfs(Recording):
             if min(self.centres_hz) <= 0:
                 raise InputError("--centres-hz must all be above zero.")
             return np.array(self.centres_hz)
-        if self.top_hz is None and channels != 64:
-            raise InputError(
-                f"The fields have {channels} channels, not the 64 of a run, so their frequencies "
-                "are unknown. Give --low-hz, --top-hz and --spacing (or --centres-hz), with "
-                "--frame-ms; or --rows time if each field's first axis is time."
-            )
-        top_hz = self.top_hz or 8000
-        if top_hz <= self.low_hz:
-            raise InputError(f"--low-hz {self.low_hz:g} must be below --top-hz {top_hz:g}.")
-        if self.top_hz is None:
-            rising = centre_frequencies(channels, self.low_hz, top_hz, self.spacing)
+        low_hz, top_hz, spacing = axes["low_hz"], self.top_hz or 8000, axes["spacing"]
+        if top_hz <= low_hz:
+            raise InputError(f"--low-hz {low_hz:g} must be below --top-hz {top_hz:g}.")
+        steps = channels - 1 if self.top_hz else channels  # a run's channels stop one step short
+        if spacing in ("mel", "mel-slaney"):
+            hz = np.geomspace(low_hz, top_hz, 10_000)
+            mels = _mels(hz, slaney=spacing == "mel-slaney")
+            rising = np.interp(np.linspace(mels[0], mels[-1], steps + 1), mels, hz)
         else:
-            below = centre_frequencies(channels - 1, self.low_hz, top_hz, self.spacing)
-            rising = np.append(below, top_hz)
-        return rising[::-1] if self.frequency_order == "falling" else rising
+            rising = np.append(centre_frequencies(steps, low_hz, top_hz, spacing), top_hz)
+        return rising[:channels][:: -1 if self.frequency_order == "falling" else 1]
+
+
+def _mels(hz: np.ndarray, *, slaney: bool) -> np.ndarray:
+    if slaney:  # linear up to 1 kHz, and logarithmic above
+        return np.where(hz < 1000, 0.015 * hz, 15 + 27 * np.log(hz / 1000) / np.log(6.4))
+    return 2595 * np.log10(1 + hz / 700)

@@ -1,41 +1,38 @@
-"""Reading users' arrays from NPY, NPZ and MAT files of any version."""
+"""Reading users' arrays, and finding which of their axes holds the maps."""
 
 from __future__ import annotations
 
 import math
-import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from cortexrun.errors import InputError
 from cortexrun.lazy import np
+from cortexrun.support.array_files import SUFFIXES as SUFFIXES
+from cortexrun.support.array_files import Check, Variable, read_variable
 
-SUFFIXES = (".mat", ".npy", ".npz")
-MAX_VALUES = 2**32
 _SURE_SIDE = 12  # rows long enough to hold flattened maps of this side are not one map
+_NEARLY_SQUARE = 1.5  # oblong maps up to this ratio of sides are as likely as square ones
+_TOO_OBLONG = 4  # and those beyond this one are taken not to be meant
 
 
-def read_array(path: Path, variable: str | None = None) -> np.ndarray:
-    """Return a file's numeric array, with its axes as numpy or MATLAB shows them.
+def read_array(path: Path, variable: str | None = None, check: Check | None = None) -> np.ndarray:
+    """Return the numeric array of an NPY, NPZ or MAT file, with its axes as its maker shows them.
 
     `variable` chooses among several. Equal matrices in a MATLAB cell or struct array become a
-    stack on the first axis. An NPY file is mapped read-only, not loaded.
+    stack on the first axis. An NPY file is mapped read-only, not loaded. `check` is given the
+    array's shape before any value is loaded, and may refuse it.
     """
-    readers = {".npy": _read_npy, ".npz": _read_npz, ".mat": _read_mat}
-    if path.suffix.lower() not in readers:
-        raise InputError(f"{path} is not an array file. Save it as {', '.join(SUFFIXES)}.")
-    try:
-        array = readers[path.suffix.lower()](path, variable)
-    except InputError:
-        raise
-    except Exception as error:  # a damaged file raises nearly anything in these libraries
-        raise InputError(
-            f"Cannot read {path}: {error}. Save it again as a numeric array."
-        ) from error
-    if array.dtype.kind not in "biuf":
-        raise InputError(f"{path} holds {array.dtype} values. Save real numbers.")
-    return array
+    return _whole(read_variable(path, variable, check), path)
+
+
+def read_along(
+    path: Path, variable: str | None, axis: str, check: Check | None = None
+) -> tuple[np.ndarray, str]:
+    """Return `read_array` and the axis of its items: `axis`, or the first for a cell array."""
+    found = read_variable(path, variable, check)
+    return _whole(found, path), "first" if isinstance(found.values, list) else axis
 
 
 def as_stack(
@@ -62,8 +59,7 @@ def as_stack(
         shape = usual if flattened or usual in ends else None
     if array.shape == shape:
         return array[None]
-    layouts = {"first": array, "last": np.moveaxis(array, -1, 0)}
-    layouts = {name: stack for name, stack in layouts.items() if axis in ("auto", name)}
+    layouts = _ends(array, axis)
     if array.ndim == 2:
         layouts = {
             name: _unflatten(stack, size, path)
@@ -78,19 +74,111 @@ def as_stack(
             )
     elif shape:
         layouts = {name: stack for name, stack in layouts.items() if stack.shape[1:] == shape}
-    elif axis == "auto":
-        layouts = {n: s for n, s in layouts.items() if s.shape[1] == s.shape[2]} or layouts
     if not layouts:
-        raise InputError(
-            f"{path} has shape {array.shape}, which is not a stack of "
-            f"{'{} x {}'.format(*shape) if shape else 'square'} maps. Give --shape ROWS COLUMNS."
-        )
+        raise _no_maps(path, array, shape)
+    return settle(layouts, array.shape, path, axis_flag)
+
+
+def as_sliced_stack(
+    array: np.ndarray, path: Path, axis: str, slice_axis: str, shape: tuple[int, int] | None
+) -> np.ndarray:
+    """Arrange a 4-D array as (units, slices, rows, columns). Slices are lags or colours.
+
+    `slice_axis` is where they lie among a unit's own three axes: first, last or auto. The maps are
+    of `shape` or else square, unless both axes are given.
+    """
+    layouts = {
+        (units, slices): np.moveaxis(stack, place, 1)
+        for units, stack in _ends(array, axis).items()
+        for slices, place in (("first", 1), ("last", 3))
+        if slice_axis in ("auto", slices)
+    }
+    if shape or len(layouts) > 1:
+        layouts = {k: x for k, x in layouts.items() if x.shape[2:] == (shape or x.shape[2:3] * 2)}
+    if not layouts:
+        raise _no_maps(path, array, shape)
     if len(layouts) > 1:
-        raise InputError(
-            f"{path} has shape {array.shape}, so its maps could lie along either end. "
-            f"Give {axis_flag} first or {axis_flag} last."
+        choices = ", or ".join(
+            f"--unit-axis {units} --slice-axis {slices} for {x.shape[0]} units of {x.shape[1]} "
+            "lags or colours"
+            for (units, slices), x in layouts.items()
         )
+        raise InputError(f"{path} has shape {array.shape}, which is ambiguous. Give {choices}.")
     return next(iter(layouts.values()))
+
+
+def settle(
+    layouts: Mapping[str, np.ndarray], shape: Sequence[int], path: Path, axis_flag: str
+) -> np.ndarray:
+    """Return the one reading of an array that fits, or ask which of them is meant.
+
+    `layouts` holds each reading as (items, rows, columns, ...), under its value of `axis_flag`.
+    """
+    stacks = list(layouts.values())
+    if layouts.keys() == {"first", "last"}:
+        square = [stack for stack in stacks if stack.shape[1] == stack.shape[2]]
+        stacks = square if len(square) == 1 and _maps_are_square(square[0], stacks) else stacks
+    if len(stacks) > 1:
+        choices = " or ".join(
+            f"{axis_flag} {name} for {len(x)} of {' x '.join(map(str, x.shape[1:]))}"
+            for name, x in layouts.items()
+        )
+        raise InputError(
+            f"{path} has shape {tuple(shape)}, which does not say where its maps lie. "
+            f"Give {choices}."
+        )
+    return stacks[0]
+
+
+def _maps_are_square(square: np.ndarray, readings: list[np.ndarray]) -> bool:
+    """Say whether an array with two equal sides holds square maps, and not as many oblong ones.
+
+    Its middle axis runs across the maps either way. The other axis that does so is the end along
+    which values are correlated as they are along the middle.
+    """
+    count, side = square.shape[:2]
+    ratio = max(count / side, side / count)
+    if ratio > _TOO_OBLONG or count < 4 or square.ndim > 3:
+        return True
+    cube = square[tuple(slice(max(0, n // 2 - 64), n // 2 + 64) for n in square.shape)]
+    cube = cube.astype(float) if square is readings[0] else cube.swapaxes(1, 2).astype(float)
+    cube = np.nan_to_num(cube - np.median(cube[np.isfinite(cube)]), posinf=0, neginf=0)
+    if not cube.any():
+        return True
+    cube /= np.abs(cube).max()
+    items, middle, end = (
+        np.array([np.mean(x[lag:] * x[:-lag]) for lag in (1, 2, 3)]) / np.mean(cube**2)
+        for x in (np.moveaxis(cube, axis, 0) for axis in range(3))
+    )
+    unlike_if_square, unlike_if_oblong = np.linalg.norm([end - middle, items - middle], axis=1)
+    chance = 4 / math.sqrt(cube.size)
+    if ratio <= _NEARLY_SQUARE:
+        return bool(unlike_if_oblong > 1.5 * unlike_if_square + chance)
+    return bool(unlike_if_square < 1.5 * unlike_if_oblong + chance)
+
+
+def _ends(array: np.ndarray, axis: str) -> dict[str, np.ndarray]:
+    layouts = {"first": array, "last": np.moveaxis(array, -1, 0)}
+    return {name: stack for name, stack in layouts.items() if axis in ("auto", name)}
+
+
+def _no_maps(path: Path, array: np.ndarray, shape: tuple[int, int] | None) -> InputError:
+    return InputError(
+        f"{path} has shape {array.shape}, which is not a stack of "
+        f"{'{} x {}'.format(*shape) if shape else 'square'} maps. Give --shape ROWS COLUMNS."
+    )
+
+
+def _whole(found: Variable, path: Path) -> np.ndarray:
+    if not isinstance(found.values, list):
+        return found.values
+    for number, cell in enumerate(found.values, start=1):
+        if cell.shape != found.values[0].shape or not cell.size:
+            state = f"has shape {cell.shape}, unlike the first" if cell.size else "is empty"
+            raise InputError(
+                f"{path}: cell {number} of {found.name} {state}. Save cells of one shape."
+            )
+    return np.stack(found.values) if found.values else np.empty(0)
 
 
 def as_samples(samples: Any) -> tuple[np.ndarray, tuple[int, ...]]:
@@ -132,83 +220,3 @@ def _unflatten(rows: np.ndarray, shape: tuple[int, ...], path: Path) -> np.ndarr
     if path.suffix.lower() == ".mat":
         return rows.reshape(-1, *shape[::-1]).swapaxes(1, 2)
     return rows.reshape(-1, *shape)
-
-
-def _choose(path: Path, shapes: dict[str, tuple[int, ...]], variable: str | None) -> str:
-    # Scalars and vectors beside a matrix are its metadata.
-    matrices = [name for name, shape in shapes.items() if sum(n > 1 for n in shape) > 1]
-    names = [variable] if variable else matrices or list(shapes)
-    if len(names) != 1 or names[0] not in shapes:
-        listing = ", ".join(f"{name} {shape}" for name, shape in shapes.items()) or "no arrays"
-        raise InputError(f"{path} holds {listing}. Choose one with --variable.")
-    if math.prod(shapes[names[0]]) > MAX_VALUES:
-        raise InputError(
-            f"{path} has shape {shapes[names[0]]}; the limit is {MAX_VALUES:,} values. Split it."
-        )
-    return names[0]
-
-
-def _read_npy(path: Path, variable: str | None) -> np.ndarray:
-    array = np.lib.format.open_memmap(path, mode="r")
-    _choose(path, {"": array.shape}, None)
-    return array
-
-
-def _read_npz(path: Path, variable: str | None) -> np.ndarray:
-    npy, shapes = np.lib.format, {}
-    with zipfile.ZipFile(path) as archive:
-        # Headers first: the arrays beside the chosen one may be huge, or pickled.
-        for name in (name for name in archive.namelist() if name.endswith(".npy")):
-            with archive.open(name) as file:
-                first = npy.read_magic(file) == (1, 0)
-                read = npy.read_array_header_1_0 if first else npy.read_array_header_2_0
-                shapes[name.removesuffix(".npy")] = read(file)[0]
-        with archive.open(f"{_choose(path, shapes, variable)}.npy") as file:
-            return npy.read_array(file, allow_pickle=False)
-
-
-def _read_mat(path: Path, variable: str | None) -> np.ndarray:
-    import h5py
-    import scipy.io
-
-    if not h5py.is_hdf5(path):
-        arrays = _leaves(scipy.io.loadmat(path, simplify_cells=True))
-        return arrays[_choose(path, {name: x.shape for name, x in arrays.items()}, variable)]
-    with h5py.File(path) as file:  # version 7.3, which stores every axis in reverse
-        names: list[str] = []
-        file.visit(names.append)
-        found = {
-            name.replace("/", "."): file[name]
-            for name in names
-            if isinstance(file[name], h5py.Dataset) and not name.startswith("#")
-        }
-        cells = {k for k, x in found.items() if h5py.check_ref_dtype(x.dtype) and x.size}
-        shapes = {name: x.shape[::-1] for name, x in found.items()}
-        for name in cells:
-            first = file[found[name][()].flat[0]]
-            shapes[name] = (found[name].size, *getattr(first, "shape", ())[::-1])
-        chosen = found[_choose(path, shapes, variable)]
-        if h5py.check_ref_dtype(chosen.dtype):
-            return np.stack([file[cell][()].T for cell in chosen[()].ravel()])
-        return np.asarray(chosen[()].T)
-
-
-def _leaves(struct: dict[str, Any], prefix: str = "") -> dict[str, np.ndarray]:
-    """Return the numeric arrays of a MATLAB workspace, those in structs as `struct.field`."""
-    arrays: dict[str, np.ndarray] = {}
-    for name, value in struct.items():
-        if isinstance(value, list) and value and all(isinstance(x, dict) for x in value):
-            # A struct array: each of its fields becomes a cell array.
-            value = {key: _cell_array([x[key] for x in value]) for key in value[0]}
-        if isinstance(value, dict):
-            arrays |= _leaves(value, f"{prefix}{name}.")
-        elif isinstance(value, np.ndarray):
-            if value.dtype == object and len({np.shape(cell) for cell in value.flat}) == 1:
-                value = np.stack(list(value.ravel(order="F")))
-            if value.dtype.kind in "biufc":
-                arrays[prefix + name] = value
-    return arrays
-
-
-def _cell_array(items: list[Any]) -> np.ndarray:
-    return np.fromiter(items, dtype=object, count=len(items))

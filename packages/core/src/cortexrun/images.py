@@ -150,7 +150,8 @@ def _van_hateren(path: Path) -> np.memmap:
 
 def _array_stack(path: Path, variable: str | None, axis: str) -> np.ndarray:
     """Return (images, rows, columns), with a last axis of channels if they are in colour."""
-    array = arrays.read_array(path, variable).squeeze()
+    array, axis = arrays.read_along(path, variable, axis, partial(_check_one_image, path))
+    array = array.squeeze()
     layouts = {
         "first": array,
         "last": np.moveaxis(array, -1, 0) if array.ndim else array,
@@ -159,22 +160,19 @@ def _array_stack(path: Path, variable: str | None, axis: str) -> np.ndarray:
     layouts = {name: stack for name, stack in layouts.items() if _is_stack(stack.shape)}
     if len(layouts) > 1 and axis in layouts:
         layouts = {axis: layouts[axis]}
-    square = {name: stack for name, stack in layouts.items() if stack.shape[1] == stack.shape[2]}
-    if "none" not in layouts and len(square) == 1:
-        layouts = square
     if not layouts:
         raise InputError(
             f"{path} has shape {array.shape}, which is not an image or a stack of images. "
             "Save (images, rows, columns), choose another --variable, or remove the file."
         )
-    if len(layouts) > 1:
-        choices = " or ".join(f"--image-axis {name}" for name in layouts)
-        raise InputError(
-            f"{path} has shape {array.shape}, which does not say where its images lie. "
-            f"Give {choices}{' (one colour image)' if 'none' in layouts else ''}."
-        )
-    (stack,) = layouts.values()
-    return stack
+    return arrays.settle(layouts, array.shape, path, "--image-axis")
+
+
+def _check_one_image(path: Path, shape: tuple[int, ...]) -> None:
+    """Refuse, before it is loaded, an array whose images are too large however it is read."""
+    sides = [side for side in shape if side > 4]
+    if len(sides) > 1 and min(sides[0] * sides[1], sides[-2] * sides[-1]) > MAX_PIXELS:
+        raise _too_large(path)
 
 
 def _is_stack(shape: tuple[int, ...]) -> bool:

@@ -99,6 +99,11 @@ def l1_distance(first: ArrayLike, second: ArrayLike) -> np.ndarray:
     return np.asarray(np.abs(p - q).sum(axis=-1))
 
 
+def decibels(gain: np.ndarray) -> np.ndarray:
+    """Return 10 log10 of curves, (..., points), each relative to its own peak."""
+    return 10 * np.log10(np.maximum(gain / gain.max(axis=-1, keepdims=True), 1e-12))
+
+
 def bootstrap(
     statistic: Callable[[np.ndarray], np.ndarray], units: int, seed: int
 ) -> tuple[float, float, float]:

@@ -3,6 +3,7 @@
 from cortexrun.commands.saxe2011.senses import SAXE_CITATION, Published, SaxeSense
 from cortexrun.components import combine, flag
 from cortexrun.findings import borrow_figures, timed
+from cortexrun.interfaces.analysis import Curves
 from cortexrun.interfaces.dataset import Fusible, Overlapping, Tileable
 from cortexrun.interfaces.experiment import Device, File, Names, Seed
 from cortexrun.interfaces.probes import Respond, responses
@@ -12,6 +13,7 @@ from cortexrun.learners.whitening import Whitening, WhiteningSettings
 from cortexrun.reports.claims import Claim, Verdict, claims_table, tally
 from cortexrun.reports.display import text
 from cortexrun.senses.batching import fit_together
+from cortexrun.senses.denoising import Denoised, denoise
 from cortexrun.senses.pipeline import Fitted, Pipeline
 from cortexrun.senses.scoring import file_sources
 from cortexrun.senses.sense import senses
@@ -32,6 +34,8 @@ __all__ = [
     "MAX_THREADS",
     "SAXE_CITATION",
     "Claim",
+    "Curves",
+    "Denoised",
     "Device",
     "Entry",
     "File",
@@ -59,6 +63,7 @@ __all__ = [
     "claims_table",
     "code_checksum",
     "combine",
+    "denoise",
     "digest",
     "file_of",
     "file_sources",

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from cortexrun import InputError
-from cortexrun.arrays import as_stack, read_array
+from cortexrun.arrays import as_stack, read_along, read_array
 from cortexrun.files import user_path
 from cortexrun_touch_s1.dicarlo import BIN_MM
 from cortexrun_touch_s1.hand import hand_layout
@@ -22,7 +22,8 @@ def read_stacks(
     mapped = set(sorted(files, key=lambda file: file.stat().st_size)[-MAPPED_FILES:])
     stacks = []
     for file in files:
-        stack = as_stack(read_array(file, variable), file, axis, shape, "--map-axis")
+        array, along = read_along(file, variable, axis)
+        stack = as_stack(array, file, along, shape, "--map-axis")
         stacks.append(stack if file in mapped else np.array(stack))
     for file, stack in zip(files, stacks, strict=True):
         if stack.shape[1:] != stacks[0].shape[1:]:

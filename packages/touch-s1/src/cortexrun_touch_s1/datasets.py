@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
@@ -45,6 +45,7 @@ class RecordedFields(SkinSettings, Recording):
     """Tactile receptive fields recorded, or learned, elsewhere."""
 
     name = "recorded-touch"
+    localised = True
 
     sign: Literal["as-given", "peak"] = Field(
         "as-given",
@@ -62,6 +63,13 @@ class RecordedFields(SkinSettings, Recording):
                 (skin.max(axis=1) < -skin.min(axis=1))[:, None, None], -values, values
             )
         return values, layout.geometry()
+
+    def require_alike(self, shapes: Sequence[tuple[int, ...]]) -> None:
+        if self.layout and len(shapes) > 1:
+            raise InputError(
+                f"--layout labels one size of map, but the maps are {shapes[0]} to {shapes[-1]}. "
+                "Save maps of one size, or leave it out."
+            )
 
 
 class ContactMaps(MapSettings, Dataset):

@@ -51,6 +51,14 @@ class SimpleCells(PixelScale, Analysis):
             for fields, end in zip(stack, ends, strict=True)
         ]
 
+    def compared(self, found: Measurement) -> dict[str, np.ndarray]:
+        """Leave out what rests on a fitted scale, and the shapes of fields that no Gabor fits."""
+        values = super().compared(found)
+        for name in (*histograms.IN_PIXELS, "gabor_r2"):
+            del values[name]
+        gabor_like = found.units["gabor_like"]
+        return values | {x: np.where(gabor_like, found.units[x], np.nan) for x in ("nx", "ny")}
+
     def _score(self, table: pd.DataFrame, fields: Fields) -> Measurement:
         scale = self.scale(table, fields)
         five = histograms.compare(table, scale, _cells(fields), fields.seed)
@@ -131,6 +139,10 @@ class Gratings(PixelScale, Analysis):
             gratings.ORIENTATIONS_DEG, by_orientation, tuning.frequencies, by_frequency, caption
         )
         return replace(scored, units=units, figures=[curves, *scored.figures])
+
+    def compared(self, found: Measurement) -> dict[str, np.ndarray]:
+        """Leave out orientations, which have no order."""
+        return {k: x for k, x in super().compared(found).items() if "orientation" not in k}
 
 
 def _on_device(fields: Fields) -> torch.Tensor:

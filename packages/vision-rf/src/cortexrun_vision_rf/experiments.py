@@ -18,6 +18,7 @@ class RecordedMaps(Recording):
     """Spatial receptive field maps on square pixels, recorded or learned elsewhere."""
 
     name = "v1-maps"
+    localised = True
 
     axes: Literal["yx", "xy"] = Field(
         default="yx", description="Order of a map's axes: yx is rows, then columns."
@@ -26,7 +27,7 @@ class RecordedMaps(Recording):
         default="down", description="Which way the y index runs: down if index 0 is the top."
     )
     subtract_baseline: bool = Field(
-        default=False, description="Subtract each map's median, for maps of raw firing rate."
+        default=False, description="Subtract each map's median, even from learned weights."
     )
 
     def describe(self, values: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:

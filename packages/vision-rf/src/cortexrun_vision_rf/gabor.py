@@ -5,20 +5,26 @@
 with u the distance from the centre across the stripes and v the distance along them. The offset c
 takes up a baseline, such as that which mean-free patches leave open in a filter. a, b and c are
 solved exactly at every step (variable projection), and Levenberg-Marquardt moves the other six.
-Several starts race, and the worse ones drop out.
+Several starts race, and the worse ones drop out. At f = 0 the error is flat in f, which traps a fit
+whether or not that is its minimum, so a fit that ends near there is tried again from further out.
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from cortexrun import hardware
 from cortexrun_vision_rf import spectrum
 
 # Columns of a shape: centre in pixels, stripe angle, cycles per pixel, log envelope SDs.
 _ROW, _COLUMN, _ANGLE, _FREQUENCY, _LOG_SX, _LOG_SY = range(6)
-_HEATS = ((4, 3), (5, 1), (40, 1))  # (steps, starts that go on)
+_HEATS = ((3, 3), (3, 2), (3, 1))  # (steps, starts that go on)
+_FINAL_STEPS = 40
+_FIRST_DAMPING = 0.1
+_TRAPPED_NX, _RETRIED_NX = 0.06, 0.15
 _TOLERANCE = 2e-6  # A fit has converged when a step gains less r2 than this.
 _MIN_SD_PX = 0.3
 _MIN_CYCLES_PER_FIELD = 0.05
@@ -28,27 +34,41 @@ class _Fit(NamedTuple):
     shape: Tensor  # (n, 6)
     weights: Tensor  # (n, 2): a and b
     error: Tensor  # (n,): the share of variance left unexplained
-    normal: Tensor  # (n, 8, 9): J'J beside J'r, for the shape and then a and b
+    normal: Tensor  # (n, 6, 7): J'J beside J'r, once a and b have taken up what they can
+    damping: Tensor  # (n,)
+
+    def select(self, index: Tensor) -> "_Fit":
+        return _Fit(*(part[index] for part in self))
+
+    def improve(self, index: Tensor, other: "_Fit") -> None:
+        """Replace the fits at `index` with the other's wherever those are better."""
+        better = (other.error < self.error[index]).nonzero()[:, 0]
+        for kept, new in zip(self, other, strict=True):
+            kept[index[better]] = new[better]
 
 
-def fit(fields: Tensor, wave: Tensor, envelopes: Tensor) -> dict[str, Tensor]:
-    """Fit fields (n_units, rows, columns), given their peak wave vectors and envelopes."""
-    n_units, *size = fields.shape
-    centred = fields - fields.mean(dim=(1, 2), keepdim=True)
-    norms = centred.flatten(1).norm(dim=1, keepdim=True).clamp(min=1e-20)
-    targets = centred.flatten(1) / norms
-    axes = [torch.arange(side, dtype=fields.dtype, device=fields.device) for side in size]
-    pixels = torch.cartesian_prod(*axes, fields.new_ones(1)).T.contiguous()
-
-    shapes = _starts(centred, wave, envelopes)
-    units = torch.arange(n_units, device=fields.device)[:, None]
-    for n_steps, n_kept in _HEATS:
-        n_starts = shapes.shape[1]
-        repeated = targets.repeat_interleave(n_starts, dim=0)
-        fits = _descend(shapes.flatten(0, 1), repeated, pixels, size, n_steps)
-        ranks = fits.error.view(n_units, n_starts).argsort(dim=1, stable=True)
-        shapes = fits.shape.view(n_units, n_starts, 6)[units, ranks[:, :n_kept]]
+def fit(fields: Tensor, starts: Tensor) -> dict[str, Tensor]:
+    """Fit fields (n_units, rows, columns) from their `first_guesses`."""
+    centred = (fields - fields.mean(dim=(1, 2), keepdim=True)).flatten(1)
+    targets = centred / centred.norm(dim=1, keepdim=True).clamp(min=1e-20)
+    search = _Search(targets.view_as(fields))
+    units = torch.arange(len(fields), device=fields.device)
+    fits = search.race(starts, units, _HEATS)
+    trapped = units[fits.shape[:, _FREQUENCY] * fits.shape[:, _LOG_SX].exp() < _TRAPPED_NX]
+    if len(trapped):
+        retried = search.race(_further_out(fits.shape[trapped]), trapped, _HEATS[-1:])
+        fits.improve(trapped, retried)
     return _describe(fits)
+
+
+def _further_out(shapes: Tensor) -> Tensor:
+    """Return starts (n, 2, 6) with the blobs' outlines, and faint stripes along either axis."""
+    turned = shapes[:, [_ROW, _COLUMN, _ANGLE, _FREQUENCY, _LOG_SY, _LOG_SX]]
+    turned[:, _ANGLE] += math.pi / 2
+    starts = torch.stack([shapes, turned], dim=1)
+    starts[..., _LOG_SX] += math.log(1.25)  # stripes narrow the middle lobe
+    starts[..., _FREQUENCY] = _RETRIED_NX / starts[..., _LOG_SX].exp()
+    return starts
 
 
 def _describe(fits: _Fit) -> dict[str, Tensor]:
@@ -70,8 +90,9 @@ def _describe(fits: _Fit) -> dict[str, Tensor]:
     }
 
 
-def _starts(fields: Tensor, wave: Tensor, envelopes: Tensor) -> Tensor:
+def first_guesses(fields: Tensor, wave: Tensor, envelopes: Tensor) -> Tensor:
     """Return first guesses (n_units, n_starts, 6): Gabors of three sizes, and blobs."""
+    fields = fields - fields.mean(dim=(1, 2), keepdim=True)
     side = math.sqrt(fields.shape[1] * fields.shape[2])
     angle, frequency = spectrum.stripe_angle(wave), wave.norm(dim=1)
     crest = spectrum.envelope_peak(envelopes)
@@ -102,80 +123,116 @@ def _starts(fields: Tensor, wave: Tensor, envelopes: Tensor) -> Tensor:
     return torch.stack(shapes, dim=1)
 
 
-def _descend(shape: Tensor, targets: Tensor, pixels: Tensor, size: list[int], n_steps: int) -> _Fit:
-    """Take up to `n_steps` Levenberg-Marquardt steps from each shape (n, 6)."""
-    best = _evaluate(shape.clamp(*_bounds(shape, size)), targets, pixels)
-    damping = torch.full_like(best.error, 1e-2)
-    moving = torch.arange(len(shape), device=shape.device)
-    for _ in range(n_steps):
-        now = _Fit(*(part[moving] for part in best))
-        trial = _evaluate(_step(now, damping[moving], size), targets[moving], pixels)
-        gain = now.error - trial.error
-        improved = (gain > 0).nonzero()[:, 0]
-        for kept, new in zip(best, trial, strict=True):
-            kept[moving[improved]] = new[improved]
-        damping[moving] *= torch.where(gain > 0, 0.25, 8.0)
-        moving = moving[~(gain.abs() < _TOLERANCE * (0.01 + 5 * now.error))]
-        if len(moving) == 0:
-            break
-    return best
+class _Search:
+    """Levenberg-Marquardt steps towards targets (n_units, rows, columns) of mean 0 and length 1."""
+
+    def __init__(self, targets: Tensor) -> None:
+        rows, columns = size = targets.shape[1:]
+        self.targets = targets.flatten(1)
+        axes = [torch.arange(side).to(targets) for side in size]
+        self.pixels = torch.cartesian_prod(*axes, targets.new_ones(1)).T.contiguous()
+        self.at_once = max(1, hardware.chunk_rows(targets.device, 1) // (10 * rows * columns))
+        # The centre stays within a quarter of a side of the field.
+        smallest, largest = math.log(_MIN_SD_PX), math.log(2 * max(size))
+        slowest = _MIN_CYCLES_PER_FIELD / max(size)
+        self.low, self.high, self.longest_step = targets.new_tensor(
+            [
+                [-rows / 4, -columns / 4, -math.inf, slowest, smallest, smallest],
+                [1.25 * rows - 1, 1.25 * columns - 1, math.inf, 0, largest, largest],
+                [max(size) / 4, max(size) / 4, 0.5, 0.1, 0.7, 0.7],
+            ]
+        )
+
+    def race(self, starts: Tensor, units: Tensor, heats: Sequence[tuple[int, int]]) -> _Fit:
+        """Return the best fit to each of these units, from starts (units, starts, 6)."""
+        racing = units.repeat_interleave(starts.shape[1])
+        fits = self._evaluate(starts.flatten(0, 1), racing)
+        for n_steps, n_kept in heats:
+            errors = self._descend(fits, racing, n_steps).error.view(len(units), -1)
+            firsts = torch.arange(0, len(racing), errors.shape[1], device=units.device)
+            kept = (firsts[:, None] + errors.argsort(dim=1, stable=True)[:, :n_kept]).flatten()
+            fits, racing = fits.select(kept), racing[kept]
+        return self._descend(fits, units, _FINAL_STEPS)
+
+    def _descend(self, fits: _Fit, units: Tensor, n_steps: int) -> _Fit:
+        """Improve fits to these units in place, by up to `n_steps` steps, and return them."""
+        moving = torch.arange(len(units), device=units.device)
+        for _ in range(n_steps):
+            now = fits.select(moving)
+            trial = self._evaluate(self._step(now), units[moving])
+            gain = now.error - trial.error
+            fits.improve(moving, trial)
+            fits.damping[moving] = now.damping * torch.where(gain > 0, 0.25, 8.0)
+            moving = moving[~(gain.abs() < _TOLERANCE * (1e-3 + 5 * now.error))]
+            if len(moving) == 0:
+                break
+        return fits
+
+    def _step(self, now: _Fit) -> Tensor:
+        """Return the shapes (n, 6) one damped Gauss-Newton step on."""
+        curvature, slope = now.normal[..., :6].clone(), now.normal[..., 6]
+        blocked = torch.where(slope < 0, now.shape <= self.low, now.shape >= self._high(now.shape))
+        diagonal = curvature.diagonal(dim1=1, dim2=2)
+        diagonal += (diagonal.abs() + 1e-3) * torch.where(blocked, 1e6, now.damping[:, None])
+        step = torch.linalg.solve_ex(curvature, slope).result.nan_to_num()
+        step[:, _FREQUENCY].clamp_(min=-0.6 * now.shape[:, _FREQUENCY])
+        return now.shape + step.clamp(-self.longest_step, self.longest_step)
+
+    def _high(self, shape: Tensor) -> Tensor:
+        """Return the upper bounds (n, 6), which keep the carrier below the Nyquist frequency."""
+        high = self.high.repeat(len(shape), 1)
+        high[:, _FREQUENCY] = 0.5 / spectrum.across_stripes(shape[:, _ANGLE]).abs().amax(dim=1)
+        return high
+
+    def _evaluate(self, shape: Tensor, units: Tensor) -> _Fit:
+        """Fit a, b and c of shapes (n, 6) to these units, and linearise around that fit."""
+        shape = shape.clamp(self.low, self._high(shape))
+        row, column, angle, frequency, log_sx, log_sy = shape.unbind(dim=1)
+        cos, sin, sx, sy = angle.cos(), angle.sin(), log_sx.exp(), log_sy.exp()
+        omega = 2 * math.pi * frequency
+        # From (row, column, 1) to u and v in units of their SDs, and to the carrier's phase.
+        across = torch.stack([cos, sin, -row * cos - column * sin], dim=1)
+        along = torch.stack([-sin, cos, row * sin - column * cos], dim=1)
+        axes = torch.stack([across / sx[:, None], along / sy[:, None], across * omega[:, None]])
+        parts = zip(axes.split(self.at_once, dim=1), units.split(self.at_once), strict=True)
+        found = [_products(some @ self.pixels, self.targets[those]) for some, those in parts]
+        weights, products = (torch.cat(x) for x in zip(*found, strict=True))
+
+        # Each derivative is a sum of those terms. A shift of the centre leaves out the shift of
+        # the carrier, which a and b absorb.
+        chain = shape.new_zeros(len(shape), 9, 10)
+        chain[:, _ROW, 0], chain[:, _ROW, 1] = cos / sx, -sin / sy
+        chain[:, _COLUMN, 0], chain[:, _COLUMN, 1] = sin / sx, cos / sy
+        chain[:, _ANGLE, 4], chain[:, _ANGLE, 6] = sx / sy - sy / sx, omega * sy
+        chain[:, _FREQUENCY, 5] = 2 * math.pi * sx
+        chain[:, [_LOG_SX, _LOG_SY, 6, 7, 8], [2, 3, 7, 8, 9]] = 1
+        normal = chain @ products @ chain.mT
+        error = normal[:, 6, 6].nan_to_num(nan=math.inf).clamp(min=0)
+        for last in (8, 7):  # eliminate b, then a
+            pivot = normal[:, last:, last:] * (1 + 1e-6) + 1e-12
+            shared = normal[:, :last, last:]
+            normal = normal[:, :last, :last] - shared * (shared / pivot).mT
+        return _Fit(shape, weights, error, normal[:, :6], torch.full_like(error, _FIRST_DAMPING))
 
 
-def _step(now: _Fit, damping: Tensor, size: list[int]) -> Tensor:
-    """Return the shapes (n, 6) one damped Gauss-Newton step on."""
-    curvature, gradient = now.normal[..., :8].clone(), now.normal[..., 8].clone()
-    low, high = _bounds(now.shape, size)
-    slope = gradient[:, :6]
-    blocked = ((now.shape <= low) & (slope < 0)) | ((now.shape >= high) & (slope > 0))
-    diagonal = curvature.diagonal(dim1=1, dim2=2)
-    diagonal[:, :6] += (diagonal[:, :6] + 1e-3) * torch.where(blocked, 1e6, damping[:, None])
-    diagonal[:, 6:] += 1e-6 * diagonal[:, 6:] + 1e-12
-    step = torch.linalg.solve_ex(curvature, gradient).result[:, :6].nan_to_num()
-    limit = step.new_tensor([max(size) / 4, max(size) / 4, 0.5, 0.1, 0.7, 0.7])
-    shape = now.shape + step.clamp(-limit, limit)
-    return shape.clamp(*_bounds(shape, size))
+def _products(axes: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the best a and b (n, 2), and the inner products (n, 10, 10) of the terms below.
 
-
-def _bounds(shape: Tensor, size: list[int]) -> tuple[Tensor, Tensor]:
-    """Keep the centre within a quarter side of the field, and the carrier below Nyquist."""
-    rows, columns = size
-    smallest, largest = math.log(_MIN_SD_PX), math.log(2 * max(size))
-    slowest = _MIN_CYCLES_PER_FIELD / max(size)
-    low = shape.new_tensor([-rows / 4, -columns / 4, -math.inf, slowest, smallest, smallest])
-    high = shape.new_tensor([1.25 * rows - 1, 1.25 * columns - 1, math.inf, 0, largest, largest])
-    high = high.repeat(len(shape), 1)
-    high[:, _FREQUENCY] = 0.5 / spectrum.across_stripes(shape[:, _ANGLE]).abs().amax(dim=1)
-    return low.expand_as(high), high
-
-
-def _evaluate(shape: Tensor, targets: Tensor, pixels: Tensor) -> _Fit:
-    """Fit a, b and c to unit, mean-free targets (n, n_pixels), and linearise around that fit.
-
-    `pixels` is (3, n_pixels): row, column and 1.
+    `axes` is (3, n, n_pixels): u and v in units of their SDs, and the carrier's phase.
     """
-    n, n_pixels = targets.shape
-    cos, sin = shape[:, _ANGLE].cos(), shape[:, _ANGLE].sin()
-    row, column = shape[:, _ROW], shape[:, _COLUMN]
-    sx, sy = shape[:, _LOG_SX].exp(), shape[:, _LOG_SY].exp()
-    omega = 2 * math.pi * shape[:, _FREQUENCY]
-    # u and v are in units of their SDs.
-    u = (torch.stack([cos, sin, -row * cos - column * sin], dim=1) / sx[:, None]) @ pixels
-    v = (torch.stack([-sin, cos, row * sin - column * cos], dim=1) / sy[:, None]) @ pixels
+    u, v, phase = axes
     # The clamp keeps products out of the denormal range, which is a hundred times slower.
     gaussian = (u * u).addcmul_(v, v).mul_(-0.5).clamp_(min=-18).exp_()
-    phase = u * (omega * sx)[:, None]
-
-    terms = targets.new_empty(11, n, n_pixels)
-    gu, gv, guu, gvv, guv, qu, qv, even, odd, residual, ones = terms
-    torch.mul(phase.cos(), gaussian, out=even)
-    torch.mul(phase.sin_(), gaussian, out=odd)
+    terms = targets.new_empty(10, *targets.shape)
+    gu, gv, guu, gvv, guv, qu, qv, residual, even, odd = terms
+    torch.cos(phase, out=even).mul_(gaussian)
+    torch.sin(phase, out=odd).mul_(gaussian)
     residual.copy_(targets)
-    ones.fill_(n_pixels**-0.5)
     linear = _covariance(terms[7:])
-    ee, eo, oo = linear[:, 0, 0] + 1e-10, linear[:, 0, 1], linear[:, 1, 1] + 1e-10
+    ee, eo, oo = linear[:, 1, 1:2] + 1e-10, linear[:, 1, 2:], linear[:, 2, 2:] + 1e-10
+    te, to = linear[:, 0, 1:2], linear[:, 0, 2:]
     determinant = ee * oo * (1 + 1e-6) - eo * eo
-    a = ((oo * linear[:, 0, 2] - eo * linear[:, 1, 2]) / determinant)[:, None]
-    b = ((ee * linear[:, 1, 2] - eo * linear[:, 0, 2]) / determinant)[:, None]
+    a, b = (oo * te - eo * to) / determinant, (ee * to - eo * te) / determinant
     g = (even * a).addcmul_(odd, b)
     q = (even * b).addcmul_(odd, -a)  # the derivative of g by its phase
     residual.sub_(g)
@@ -183,26 +240,11 @@ def _evaluate(shape: Tensor, targets: Tensor, pixels: Tensor) -> _Fit:
         (gu, g, u), (gv, g, v), (guu, gu, u), (gvv, gv, v), (guv, gu, v), (qu, q, u), (qv, q, v),
     ]:  # fmt: skip
         torch.mul(left, right, out=product)
-
-    # Each derivative is a sum of those products. A shift of the centre leaves out the shift of
-    # the carrier, which a and b absorb.
-    chain = targets.new_zeros(n, 9, 10)
-    chain[:, _ROW, 0], chain[:, _ROW, 1] = cos / sx, -sin / sy
-    chain[:, _COLUMN, 0], chain[:, _COLUMN, 1] = sin / sx, cos / sy
-    chain[:, _ANGLE, 4], chain[:, _ANGLE, 6] = sx / sy - sy / sx, omega * sy
-    chain[:, _FREQUENCY, 5] = 2 * math.pi * sx
-    chain[:, [_LOG_SX, _LOG_SY, 6, 7, 8], [2, 3, 7, 8, 9]] = 1
-    normal = chain @ _covariance(terms) @ chain.mT
-    error = normal[:, 8, 8].nan_to_num(nan=math.inf).clamp(min=0)
-    return _Fit(shape, torch.cat([a, b], dim=1), error, normal[:, :8])
+    return torch.cat([a, b], dim=1), _covariance(terms)
 
 
 def _covariance(terms: Tensor) -> Tensor:
-    """Return the inner products (n, k, k) of terms (k + 1, n, n_pixels) about their means.
-
-    The last term is a constant of unit length.
-    """
+    """Return the inner products (n, k, k) of terms (k, n, n_pixels) about their means."""
     stacked = terms.transpose(0, 1)
-    gram = stacked @ stacked.mT
-    means = gram[:, :-1, -1:]
-    return gram[:, :-1, :-1] - means * means.mT
+    sums = terms.sum(dim=2).T[..., None]
+    return stacked @ stacked.mT - sums * (sums.mT / terms.shape[2])

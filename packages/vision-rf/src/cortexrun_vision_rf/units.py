@@ -16,13 +16,15 @@ MAX_SIDE_PX = 256
 # Pixels measured at once: few enough to stay in a processor's cache, enough to fill a GPU.
 _CPU_BATCH_PX = 2**16
 _GPU_BATCH_PX = 2**23
+_PLAIN_LEVEL = 10  # times the spread of a field's rim about its own median
 
 
 def fit_gabors(fields: ArrayLike | torch.Tensor) -> pd.DataFrame:
     """Fit a Gabor to each field and take the five measures. The columns are as in units.csv.
 
     `fields` is (units, rows, columns) or one (rows, columns), row 0 on top, at any scale. A tensor
-    is measured on its own device. A constant field gives a row of NaN.
+    is measured on its own device. A level on which a field plainly rests is taken off. A constant
+    field gives a row of NaN.
     """
     return _table(fields, with_gabors=True)
 
@@ -45,28 +47,41 @@ def require_measurable(shape: tuple[int, ...]) -> None:
 
 @hardware.full_precision()
 def _table(fields: ArrayLike | torch.Tensor, *, with_gabors: bool) -> pd.DataFrame:
-    stack = fields.detach() if torch.is_tensor(fields) else torch.tensor(np.array(fields, float))
-    stack = stack[None] if stack.ndim == 2 else stack
-    require_measurable(tuple(stack.shape))
-    if not stack.isfinite().all():
-        require_finite(stack.cpu().double().numpy(), "The stack of fields")
+    from cortexrun_vision_rf import gabor
+
+    stack = _scaled(fields)
     batch_px = _GPU_BATCH_PX if stack.is_cuda else _CPU_BATCH_PX
     batches = stack.tensor_split(min(len(stack), max(1, round(stack.numel() / batch_px))))
     with torch.inference_mode():
-        tables = [_measure(batch.double(), with_gabors) for batch in batches]
-    return pd.concat(tables, ignore_index=True)
+        found = [_widths_and_guesses(batch, with_gabors) for batch in batches]
+        columns = {name: torch.cat([part[name] for part in found]) for name in found[0]}
+        if with_gabors:
+            columns = gabor.fit(stack, columns.pop("guesses")) | columns
+        values = torch.stack(list(columns.values()), dim=1)
+        values[stack.amax(dim=(1, 2)) == stack.amin(dim=(1, 2))] = torch.nan
+    return pd.DataFrame(values.cpu().numpy().astype(float), columns=list(columns))
 
 
-def _measure(fields: torch.Tensor, with_gabors: bool) -> pd.DataFrame:
+def _scaled(fields: ArrayLike | torch.Tensor) -> torch.Tensor:
+    """Return checked float32 fields with a peak of 1, less a level on which one plainly rests."""
+    stack = fields.detach() if torch.is_tensor(fields) else torch.tensor(np.array(fields, float))
+    stack = stack[None] if stack.ndim == 2 else stack
+    require_measurable(tuple(stack.shape))
+    stack = stack.to(torch.promote_types(stack.dtype, torch.float32))
+    if not stack.isfinite().all():
+        require_finite(stack.cpu().numpy(), "The stack of fields")
+    rim = torch.cat([stack[:, 0], stack[:, -1], stack[:, :, 0], stack[:, :, -1]], dim=1)
+    level = rim.median(dim=1, keepdim=True).values
+    plain = level.abs() > _PLAIN_LEVEL * (rim - level).abs().median(dim=1, keepdim=True).values
+    stack = stack - (level * plain)[..., None]
+    return (stack / stack.abs().amax(dim=(1, 2), keepdim=True)).nan_to_num(nan=1).float()
+
+
+def _widths_and_guesses(fields: torch.Tensor, with_gabors: bool) -> dict[str, torch.Tensor]:
     from cortexrun_vision_rf import gabor, measures, spectrum
 
-    constant = fields.amax(dim=(1, 2)) == fields.amin(dim=(1, 2))
-    fields = (fields / fields.abs().amax(dim=(1, 2), keepdim=True)).nan_to_num(nan=1).float()
     transform = spectrum.padded_spectrum(fields)
     wave = spectrum.peak_wave(fields, transform)
     envelopes = spectrum.envelope(transform, wave)
-    columns = measures.five_measures(fields, wave, envelopes)
-    if with_gabors:
-        columns = gabor.fit(fields, wave, envelopes) | columns
-    values = torch.stack(list(columns.values()), dim=1).masked_fill(constant[:, None], torch.nan)
-    return pd.DataFrame(values.cpu().double().numpy(), columns=list(columns))
+    guesses = {"guesses": gabor.first_guesses(fields, wave, envelopes)} if with_gabors else {}
+    return measures.five_measures(fields, wave, envelopes) | guesses

@@ -7,7 +7,8 @@ import numpy as np
 
 from cortexrun import Fields, Measurement, Score
 from cortexrun.figures import Figure, Heatmap, Plot, Series
-from cortexrun.stats import bootstrap, l1_distance, plot_histogram, score_histograms
+from cortexrun.stats import bootstrap, decibels, l1_distance, plot_histogram, score_histograms
+from cortexrun.toolkit import Curves
 from cortexrun_audio_a1 import physiology
 from cortexrun_audio_a1.comparisons.population import (
     Population,
@@ -22,7 +23,6 @@ from cortexrun_audio_a1.modulation import (
     Curve,
     Transfer,
     curve_error_db,
-    decibels,
     ripple_transfer,
 )
 
@@ -93,7 +93,7 @@ def compare(
     The scores of an axis in `unresolved`, and with them sweep preference, are left without a value.
     """
     transfer = transfer.normalised()
-    scores, plots, warnings = [], [], []
+    scores, plots, warnings, curves = [], [], [], {}
     for axis, x, gain in (
         ("temporal", transfer.speeds_hz, transfer.temporal()),
         ("spectral", transfer.densities, transfer.spectral()),
@@ -101,6 +101,8 @@ def compare(
         score, plot = _marginal(axis, x, gain, fields.seed, with_paper and x[-1] >= _AXES[axis][0])
         scores.append(score)
         plots.append(plot)
+        if axis not in unresolved:
+            curves[f"{axis}_mtf"] = Curves(x, gain, plot.xlabel)
         if x[-1] < _AXES[axis][0] and axis not in unresolved:
             warnings.append(
                 f"The fields resolve {axis} modulation only up to {x[-1]:.3g} {_AXES[axis][2]}, so "
@@ -109,7 +111,9 @@ def compare(
     scores.append(_temporal_peak(transfer, fields.seed, with_paper))
 
     blank = dict.fromkeys(("value", "low", "high"), np.nan)
-    scores = [x.model_copy(update=blank) if x.name.startswith((*unresolved,)) else x for x in scores]
+    scores = [
+        x.model_copy(update=blank) if x.name.startswith((*unresolved,)) else x for x in scores
+    ]
 
     asymmetry = transfer.asymmetry() * (np.nan if unresolved else 1)
     cells, theirs = physiology.cat_asymmetry(), users_column(fields, "sweep_asymmetry")
@@ -153,6 +157,7 @@ def compare(
         ],
         warnings=warnings,
         citations=[physiology.MILLER],
+        curves=curves,
     )
 
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal, NoReturn, Self
 
-from pydantic import Field, PositiveInt
+from pydantic import Field
 
 from cortexrun import registry
-from cortexrun.arrays import as_stack, read_array, require_finite
 from cortexrun.components import combine
 from cortexrun.errors import InputError
 from cortexrun.files import user_path
@@ -17,15 +17,29 @@ from cortexrun.findings import Source, timed
 from cortexrun.interfaces.analysis import Fields, Recording
 from cortexrun.interfaces.experiment import CellsFile, Experiment, File, Seed
 from cortexrun.lazy import np
-from cortexrun.learners.base import MAX_UNITS
-from cortexrun.results import Result
-from cortexrun.senses import scoring
+from cortexrun.results import Result, load
+from cortexrun.senses import denoising, scoring
 from cortexrun.senses import sense as senses
+from cortexrun.senses.field_files import FieldFile, Maps
+from cortexrun.senses.populations import add_comparison
 
-MAX_FIELD_VALUES = 2**28
+_RUN_FIELDS, _RUN_RECORD = "fields.npy", "result.json"
+_FEWEST_BINS = 64  # in which noise can be told from a field
+
+Origin = Literal["auto", "recorded", "learned"]
 
 
-class Measure(Experiment):
+@dataclass(frozen=True)
+class _Population:
+    """Fields ready to be measured, with sentences on their reading and columns for units.csv."""
+
+    fields: Fields
+    notes: list[str]
+    columns: Mapping[str, np.ndarray] = field(default_factory=dict)
+    simulated: bool = False
+
+
+class Measure(FieldFile, Experiment):
     """Measure your own receptive fields, and score them against cortex."""
 
     name = "measure"
@@ -33,14 +47,18 @@ class Measure(Experiment):
     selectors = ("sense",)
 
     sense: str = Field(description="The sense whose measures to use (see `cortex-run list`).")
-    file: File = Field(description="The fields: an NPY, NPZ or MAT file.")
-    variable: str | None = Field(default=None, description="Which of the file's arrays to read.")
-    unit_axis: Literal["auto", "first", "last"] = Field(
-        default="auto", description="The axis along which the units lie."
+    file: File = Field(description="The fields: an NPY, NPZ or MAT file, or a run folder.")
+    origin: Origin = Field(
+        default="auto",
+        description="Recorded fields lose their resting level and noise; learned weights are "
+        "measured as they are. auto takes a run's fields and colour kernels for learned.",
     )
-    shape: tuple[PositiveInt, PositiveInt] | None = Field(
-        default=None, description="Rows and columns of one field, as it is stored in the file."
+    against: File | None = Field(
+        default=None,
+        description="Other fields to compare these with: a run folder, or a file laid out as "
+        "the first is.",
     )
+    against_origin: Origin = Field(default="auto", description="--origin of those other fields.")
     cells: CellsFile = None
     seed: Seed = 0
 
@@ -52,43 +70,100 @@ class Measure(Experiment):
         return combine(cls, [_recording(name), *registry.analyses(name)], {})
 
     def sources(self) -> list[Source]:
-        return scoring.file_sources(self.file, self.cells)
+        files = [name and _fields_file(name) for name in (self.file, self.against)]
+        return scoring.file_sources(*files, self.cells)
 
     def run(self) -> Result:
         analyses = [self.part(kind) for kind in registry.analyses(self.sense)]
-        recording, stored = self.part(_recording(self.sense)), self._read()
-        values, geometry = recording.describe(stored)
         cells = scoring.own_cells(self.cells, analyses)
-        fields = Fields(np.ascontiguousarray(values, np.float32), geometry, self.seed, cells=cells)
-        noise = np.random.default_rng(self.seed).standard_normal(stored.shape, np.float32)
         seconds: dict[str, float] = {}
+        with timed(seconds, "reading"):
+            these = self._population(self.file, self.origin)
+            others = self._population(self.against, self.against_origin) if self.against else None
+        fields = replace(these.fields, cells=cells)
         with timed(seconds, "measuring"):
             found = scoring.measure_all(analyses, fields)
-            control = replace(fields, values=recording.describe(noise)[0].astype(np.float32))
+            control = replace(fields, values=_scrambled(fields.values, self.seed))
             chance = scoring.measure_all(analyses, control)
-        result = scoring.gather(f"{self.sense}: the fields in {self.file}", fields, found, chance)
-        result.notes.append(
-            f"Read {len(stored)} fields of {stored.shape[1]} x {stored.shape[2]} bins. "
-            "The random control is white noise of that shape."
-        )
+            title = f"{self.sense}: the fields in {self.file}"
+            result = scoring.gather(title, fields, found, chance)
+            result.notes += [*these.notes, "The control is these fields with random phases."]
+            if others:
+                theirs = scoring.measure_all(analyses, others.fields)
+                add_comparison(result, analyses, found, theirs, str(self.against), self.seed)
+                result.notes += others.notes
+        for place, (name, values) in enumerate(these.columns.items(), start=3):
+            result.units.insert(place, name, values)
         result.data, result.seconds = self.sources(), seconds
+        for place, population in enumerate((these, others)):
+            if population and population.simulated:
+                result.data[place] = result.data[place].model_copy(update={"simulated": True})
         senses.sense(self.sense).credit(result)
         return result
 
-    def _read(self) -> np.ndarray:
-        path = user_path(self.file)
-        array, usual = read_array(path, self.variable), _recording(self.sense).usual_shape
-        stack = as_stack(array, path, self.unit_axis, self.shape, usual=usual)
-        if len(stack) > MAX_UNITS or stack.size > MAX_FIELD_VALUES:
+    def _population(self, name: str, origin: Origin) -> _Population:
+        path, recording = user_path(name), self.part(_recording(self.sense))
+        if path.is_dir():
+            return self._from_run(path)
+        from_run = path.name == _RUN_FIELDS and path.with_name(_RUN_RECORD).exists()
+        reader = FieldFile(unit_axis="first") if from_run else self.part(FieldFile)
+        maps = reader.read(path, recording)
+        if origin == "auto":
+            too_small = maps.values[0].size < _FEWEST_BINS
+            learned = from_run or maps.kernels or too_small or not recording.localised
+            origin = "learned" if learned else "recorded"
+        return self._prepared(maps, recording, recorded=origin == "recorded")
+
+    def _prepared(self, maps: Maps, recording: Recording, *, recorded: bool) -> _Population:
+        recording.describe(np.zeros_like(maps.values[:1]))  # flags are refused before the work
+        if recorded:
+            clean = denoising.denoise(maps.values)
+            values, absent, columns, note = clean.fields, clean.absent, clean.columns(), str(clean)
+            note += " For weights that a model learned, give --origin learned."
+            rested = maps.values - clean.resting_level[:, None, None]
+        else:
+            empty = np.flatnonzero(np.isnan(maps.values).all(axis=(1, 2))).tolist()
+            values = rested = denoising.filled(maps.values)
+            absent, columns = dict.fromkeys(empty, denoising.EMPTY), {}
+            note = "They are measured as they are. If they hold noise, give --origin recorded."
+        geometry = recording.describe(np.nan_to_num(rested))[1]
+        values = recording.describe(_in_single_precision(values))[0]
+        fields = Fields(
+            np.ascontiguousarray(values, np.float32), geometry, self.seed, absent=absent
+        )
+        account = f"{maps.account} {recording.account(geometry)}".strip()
+        return _Population(fields, [account, note], columns)
+
+    def _from_run(self, folder: Path) -> _Population:
+        run = load(folder)
+        sense = run.settings.get("sense", run.settings.get("experiment"))
+        if sense != self.sense or "fields" not in run.arrays:
             raise InputError(
-                f"{path} holds fields of shape {stack.shape}; the limit is {MAX_UNITS:,} fields "
-                f"and {MAX_FIELD_VALUES:,} values. Check --unit-axis, or split the file."
+                f"{folder} is a run of {sense}, and holds no fields of {self.sense}. Give a run "
+                "of that sense, or a file."
             )
-        require_finite(stack, str(path))
-        peak = max(abs(float(stack.min())), abs(float(stack.max())))
-        if peak and not 1e-15 < peak < 1e15:  # single precision must hold their squares
-            stack = stack / peak
-        return np.array(stack, np.float32)
+        reasons = run.units["reason"][: len(run.fields)].items()
+        absent = {int(str(unit)): reason for unit, reason in reasons if reason in denoising.REASONS}
+        note = "Read {} fields of {} x {} bins from the run {}.".format(*run.fields.shape, folder)
+        fields = Fields(np.array(run.fields), run.geometry, self.seed, absent=absent)
+        return _Population(fields, [note], simulated=any(x.simulated for x in run.data))
+
+
+def _fields_file(name: str) -> str | Path:
+    return Path(name, _RUN_FIELDS) if user_path(name).is_dir() else name
+
+
+def _in_single_precision(values: np.ndarray) -> np.ndarray:
+    """Rescale fields in units so extreme that single precision would not hold their squares."""
+    peak = float(np.abs(values).max())
+    return (values / peak if peak and not 1e-15 < peak < 1e15 else values).astype(np.float32)
+
+
+def _scrambled(fields: np.ndarray, seed: int) -> np.ndarray:
+    """Return fields (units, rows, columns) with the same amplitude spectra and random phases."""
+    noise = np.random.default_rng(seed).standard_normal(fields.shape, np.float32)
+    phases = np.exp(1j * np.angle(np.fft.rfft2(noise)))
+    return np.fft.irfft2(np.fft.rfft2(fields) * phases, fields.shape[1:]).astype(np.float32)
 
 
 class _AsStored(Recording):

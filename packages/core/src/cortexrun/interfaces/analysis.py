@@ -38,11 +38,21 @@ class Fields:
 
 
 @dataclass(frozen=True)
+class Curves:
+    """Each measured unit's gain (units, points) at `x` (points,), which rises from zero."""
+
+    x: np.ndarray
+    gain: np.ndarray
+    xlabel: str
+
+
+@dataclass(frozen=True)
 class Measurement:
     """What an analysis found.
 
     `units` holds columns of units.csv, each (units,). `dropped` gives for each unit why it could
     not be measured, or "" if it could. `notes` are sentences for the top of the report.
+    `curves` are for comparing two populations by their mean curves.
     """
 
     units: Mapping[str, Any] = field(default_factory=dict)
@@ -53,6 +63,7 @@ class Measurement:
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
     citations: Sequence[str] = ()
+    curves: Mapping[str, Curves] = field(default_factory=dict)
 
 
 class Analysis(Component):
@@ -76,13 +87,28 @@ class Analysis(Component):
         """Measure several models' fields of one shape. Override it to fill a GPU with them all."""
         return [self.measure(fields) for fields in stack]
 
+    def compared(self, found: Measurement) -> dict[str, np.ndarray]:
+        """Return the values (units,) that two populations are compared by, NaN if unmeasured."""
+        kept = [not reason for reason in found.dropped] or True
+        names = [name for name in self.cell_columns if name in found.units]
+        return {name: np.where(kept, found.units[name], np.nan) for name in names}
+
 
 class Recording(Component):
     """The settings, such as pixel size and axes, that describe fields from elsewhere."""
 
     usual_shape: ClassVar[tuple[int, int] | None] = None
     """The shape of the sense's own fields, by which a file's layout may be recognised."""
+    localised: ClassVar[bool] = False
+    """Whether a field fills only part of its map, so that the rest shows its noise."""
 
     @abstractmethod
     def describe(self, values: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
         """Return fields (units, rows, columns) laid out as the sense's own, and their geometry."""
+
+    def require_alike(self, shapes: Sequence[tuple[int, ...]]) -> None:
+        """Refuse maps of these shapes if centring them on the largest would misplace their bins."""
+
+    def account(self, geometry: Mapping[str, Any]) -> str:
+        """Return a sentence that says how the fields' bins were understood."""
+        return ""

@@ -10,6 +10,12 @@ ADDED: dict[str, dict[str, Any]] = {
     "patch_size": {"adaptation_px": 0.0},
     "adaptation_ms": {"front_end": "filterbank", "frame_ms": 10.0, "window_ms": 25.0},
     "regulariser": {"device": "auto", "variable": None, "image_axis": "auto"},
+    "unit_axis": {
+        "slice_axis": "auto",
+        "origin": "learned",
+        "against": None,
+        "against_origin": "auto",
+    },
     "sweeps": {"trust": False},
 }
 """Under each setting that a run has always stored, those that have joined it since."""

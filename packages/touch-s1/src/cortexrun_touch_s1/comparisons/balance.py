@@ -20,16 +20,18 @@ from cortexrun_touch_s1.settings import BalanceSettings
 
 RATIOS = {"area_ratio": "Area ratio", "mass_ratio": "Mass ratio"}
 FEW_UNITS = 20
+FEWEST_PIXELS = 6
 
 
 def measure(fields: Fields, settings: BalanceSettings) -> Measurement:
     """Measure each field on its fingertip, and score the two ratios, folded and signed."""
     layout = Layout.from_geometry(fields.geometry)
     tips = strongest_tips(fields.values, layout, anywhere=settings.fingertip == "any")
+    coarse = (tips > 0) & (np.bincount(layout.labels.ravel())[tips] < FEWEST_PIXELS)
     found = balance(
         fields.values,
         layout,
-        tips,
+        tips * ~coarse,
         smoothing_mm=settings.smoothing_mm,
         threshold=settings.threshold,
         island_mm2=settings.island_mm2,
@@ -38,8 +40,13 @@ def measure(fields: Fields, settings: BalanceSettings) -> Measurement:
     ratios = {"area_ratio": found.area_ratio, "mass_ratio": found.mass_ratio}
     measured = ~np.isnan(found.area_ratio)
     dropped = np.select(
-        [~fields.values[:, layout.mask].any(axis=1), tips == 0, ~measured],
-        ["the field is zero", "not on a fingertip", "nothing is left after the clean-up"],
+        [~fields.values[:, layout.mask].any(axis=1), tips == 0, coarse, ~measured],
+        [
+            "the field is zero",
+            "not on a fingertip",
+            f"its fingertip has under {FEWEST_PIXELS} pixels, too few to resolve lobes",
+            "nothing is left after the clean-up",
+        ],
         "",
     )
     count, one_signed = int(measured.sum()), int(np.isin(found.area_ratio, (0, np.inf)).sum())
