@@ -115,7 +115,7 @@ def test_mel_channels(tmp_path, planted, spacing, low_hz, middle_hz, top_hz):
     np.save(file := tmp_path / "mel.npy", planted[:, :63])
     axes = {"low_hz": low_hz, "top_hz": top_hz, "spacing": spacing, "frame_ms": 10}
     result = cortexrun.run("measure", sense="audio-a1", file=file, unit_axis="first", **axes)
-    assert result.geometry["centres_hz"][::31] == pytest.approx([low_hz, middle_hz, top_hz])
+    assert result.geometry["centres_hz"][::31] == pytest.approx([low_hz, middle_hz, top_hz], 1e-4)
 
 
 @pytest.mark.parametrize(

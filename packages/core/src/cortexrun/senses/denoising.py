@@ -83,6 +83,10 @@ def filled(maps: np.ndarray) -> np.ndarray:
     missing = np.isnan(maps)
     maps = np.where(missing, 0, maps)
     holes = missing & (ndimage.uniform_filter(1.0 - missing, (1, 5, 5)) > 0.5)
+    for axis, other in ((1, 2), (2, 1)):  # padding is no hole
+        used = ~missing.all(axis=other, keepdims=True)
+        seen = used.cumsum(axis=axis)
+        holes &= used | ((seen > 0) & (seen < seen.max(axis=axis, keepdims=True)))
     if (holed := holes.any(axis=(1, 2))).any():
         # The strongest waves that fit the known bins say what lies between them.
         some, size = maps[holed], [2 * side for side in maps.shape[1:]]
