@@ -188,7 +188,7 @@ def seconds_of(pairs: Sequence[Pair]) -> dict[str, float]:
     for seconds in {
         id(x.seconds): x.seconds for p in pairs for x in (p.normal, p.altered)
     }.values():
-        total.update(seconds)  # type: ignore[arg-type]
+        total.update(seconds)
     return dict(total)
 
 

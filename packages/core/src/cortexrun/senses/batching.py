@@ -9,7 +9,7 @@ from dataclasses import replace
 from cortexrun import hardware
 from cortexrun.findings import timed
 from cortexrun.interfaces.analysis import Measurement
-from cortexrun.learners.model import fit_models
+from cortexrun.learners.model import Model, fit_models
 from cortexrun.results import Result
 from cortexrun.senses import scoring
 from cortexrun.senses.pipeline import Fitted, Pipeline
@@ -90,8 +90,7 @@ def _fit_stacks(pipelines: Sequence[Pipeline], prepared: Mapping[int, Prepared])
                 seconds = dict(prepared[i].seconds)
                 with timed(seconds, "learning"):
                     model = next(models)
-                failed = isinstance(model, Exception)
-                fits[i] = model if failed else Fitted(model, prepared[i], seconds)
+                fits[i] = Fitted(model, prepared[i], seconds) if isinstance(model, Model) else model
             yield fits
 
 

@@ -213,8 +213,9 @@ class Sense(Experiment):
         first = {index: batch[0] for batch in batches for index in batch}
         pipelines = [x.pipeline(stimuli(first[index])) for index, x in enumerate(experiments)]
         for index, outcome in run_together(pipelines):
-            failed = isinstance(outcome, Exception)
-            yield index, outcome if failed else experiments[index].annotated(outcome)
+            if isinstance(outcome, Result):
+                experiments[index].annotated(outcome)
+            yield index, outcome
 
     def other_sources(self) -> list[Source]:
         """Return the inputs that are not stimuli: a table of cells, a learner's file."""
