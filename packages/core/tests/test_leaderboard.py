@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import cortexrun
-from cortexrun.commands import standings
 from cortexrun.learners import stack
 
 pytestmark = pytest.mark.usefixtures("toy")
@@ -24,7 +23,7 @@ def test_the_table_holds_the_means_of_single_runs_best_first(command, tmp_path):
     )
     status, printed, _ = command(*flags)
     assert status == 0
-    assert "Best overall: ica, with a mean rank of 1" in printed
+    assert "Best overall: ica, which is ahead of every other learner" in printed
     board = cortexrun.load(tmp_path / "board")
     table = board.tables["toy"]
     assert table.title == "toy (simulated)"
@@ -54,16 +53,17 @@ def test_a_learner_that_fails_comes_last_and_says_why(command, tmp_path):
 
 def test_a_tie_and_a_fit_that_had_not_converged_are_named(command, tmp_path, monkeypatch):
     monkeypatch.setattr(stack, "_converged", lambda *_: False)
-    # One sense ranks the two learners in the other's reverse order.
-    monkeypatch.setattr(
-        standings, "_sane", lambda sense, x: (sense.name == "toy") == (x.label == "ica")
-    )
-    command("leaderboard", "--algos", "random", "ica", "--seeds", 1, "--out", tmp_path)
-    board = cortexrun.load(tmp_path)
-    assert board.notes[0].startswith("Best overall: ica and random, with a mean rank of 1.50.")
+    twin = tmp_path / "twin.py"
+    twin.write_text("from cortexrun.learners.rules.ica import Ica")
+    algos = ("--algos", "random", "ica", f"{twin}:Ica")
+    command("leaderboard", *algos, "--seeds", 2, "--out", tmp_path / "board")
+    board = cortexrun.load(tmp_path / "board")
+    assert board.notes[0].startswith("Undecided overall")
+    assert board.tables["ranks"].rows["toy"].tolist() == [1, 1, 3]
+    assert board.tables["toy-overall"].rows["Verdict"].tolist() == ["undecided", "better", "better"]
     assert "toy, ica: not every seed converged." in board.warnings
     runs = board.tables["leaderboard"].rows.set_index(["sense", "model"])
-    assert "had not converged" in runs["warnings"]["toy", "ica"]
+    assert "had not converged" in runs["warnings"].sort_index()["toy", "ica"].iloc[0]
 
 
 @pytest.mark.parametrize(

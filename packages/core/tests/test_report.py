@@ -121,7 +121,7 @@ def test_a_report_opens_with_its_verdict_and_links_to_files_that_hold_its_number
     )
     page = (result.save(tmp_path) / "report.html").read_text(encoding="utf-8")
     assert 'class="verdict">The verdict.' in page
-    assert page.index("A detail.") < page.index("0.55 *") < page.index("Someone&#39;s paper")
+    assert page.index("A detail.") < page.index("undecided") < page.index("Someone&#39;s paper")
     pdf, _, csv = (tmp_path / name for name in re.findall(r'href="(.*?)"', page))
     assert b"/FontFile2" in pdf.read_bytes()  # embedded TrueType, as journals ask
     assert pd.read_csv(csv)["y"].tolist() == [3, 1, 2]

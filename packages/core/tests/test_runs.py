@@ -44,8 +44,9 @@ def test_scores_come_with_their_control_and_a_verdict():
     learned, random = cortexrun.run("toy"), cortexrun.run("toy", algo="random")
     assert learned.metrics["focus_l1_control"] == random.metrics["focus_l1"]
     assert learned.metrics["focus"] > 0.95 > 0.5 > random.metrics["focus"]
-    assert learned.notes[0] == "These fields beat random ones on 2 of 2 scores."
-    assert "The random control fits as well as these fields do on: Focus; Mean" in random.notes[1]
+    assert "match the cells, within sampling noise, on 0 of 1 measures" in random.notes[0]
+    assert "better on 1 of 1 scores, undecided on 0 and worse on 0" in learned.notes[1]
+    assert "better on 0 of 1 scores, undecided on 1" in random.notes[1]
 
 
 @pytest.mark.parametrize("name", ["list", "sweep", "rerun"])

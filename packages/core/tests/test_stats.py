@@ -75,21 +75,25 @@ def test_interval_over_runs_agrees_with_scipy():
 
 
 @pytest.mark.parametrize(
-    ("goal", "control", "matched"),
+    ("goal", "control", "verdict"),
     [
-        ("lower", 5.5, True),
-        ("lower", 7, False),
-        ("higher", 4.5, True),
-        ("higher", 3, False),
-        (10.0, 15.5, True),
-        (10.0, 17, False),
-        ("lower", np.nan, False),
-        (None, 0, False),
+        ("lower", 7, "better"),
+        ("lower", 6.2, "undecided"),  # beyond the score's own interval, but it has one too
+        ("lower", 3, "worse"),
+        ("higher", 3, "better"),
+        ("higher", 7, "worse"),
+        (10.0, 15.5, "undecided"),
+        (10.0, 17, "better"),
+        (10.0, 10, "worse"),
+        ("lower", np.nan, None),
+        (None, 0, None),
     ],
 )
-def test_the_control_matches_if_it_is_as_good_as_the_interval(goal, control, matched):
-    score = Score(name="x", label="X", value=5, low=4, high=6, goal=goal, control=control)
-    assert score.matched_by_control() is matched
+def test_a_score_is_judged_against_its_control_by_both_intervals(goal, control, verdict):
+    def score(value):
+        return Score(name="x", label="X", value=value, low=value - 1, high=value + 1, goal=goal)
+
+    assert score(5).beside(score(control)).against_control() == verdict
 
 
 @pytest.mark.parametrize(

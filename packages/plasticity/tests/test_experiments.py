@@ -40,7 +40,7 @@ def test_a_planted_excess_is_found_and_the_folder_runs_again(stripes, command, t
 def test_nothing_but_the_stimuli_differs_between_the_rearings(toy, name, changes):
     result = cortexrun.run("plasticity", rearing=f"{toy}:{name}", seeds=2, **changes)
     assert np.array_equal(result.arrays["normal-fields"], result.arrays["altered-fields"])
-    assert "absent" in result.notes[1]
+    assert result.notes[0].startswith("Undecided:")
 
 
 def test_the_control_sits_behind_the_whitening_of_its_own_rearing(stripes):

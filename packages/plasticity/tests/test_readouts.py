@@ -89,10 +89,10 @@ def test_the_interval_is_the_paired_t_interval():
     [
         ([0.2, 0.21, 0.19], [0, 0.01, 0], "rises"),
         ([0.2, 0.21, 0.19], [0.3, 0.2, 0.25], "rises with whitening"),
-        ([0, 0, 0], [-0.3, -0.3, -0.3], "absent"),
+        ([0, 0, 0], [-0.3, -0.3, -0.3], "undecided"),
         ([-0.2, -0.21, -0.19], [0, 0, 0], "falls"),
-        ([0.3, 0.01, -0.01], [0, 0, 0], "fragile"),
-        ([0.01, 0.01, 0.01], [0, 0, 0], "fragile"),  # one unit each time is no certainty
+        ([0.3, 0.01, -0.01], [0, 0, 0], "undecided"),
+        ([0.01, 0.01, 0.01], [0, 0, 0], "undecided"),  # one unit each time is no certainty
         ([0.5], [0], "untested"),
     ],
 )

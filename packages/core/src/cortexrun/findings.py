@@ -11,8 +11,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from pydantic import Field
+
 from cortexrun.figures import Data, Figure, Mosaic, Number
 from cortexrun.lazy import np, pd
+
+Z95 = 1.959964
+"""The standard deviations that a 95 % interval reaches each way."""
 
 
 class Source(Data):
@@ -38,12 +43,26 @@ class Corpus:
     files: tuple[Path, ...] = ()
 
 
+def verdict_of(low: float, high: float) -> Literal["better", "worse", "undecided"]:
+    """Judge the interval of one error less another."""
+    return "better" if high < 0 else "worse" if low > 0 else "undecided"
+
+
+class Counts(Data):
+    """The units in each bin of a histogram, the cells' share in each, and the number of cells."""
+
+    units: list[int]
+    cell_shares: list[float]
+    cells: int | None = None
+
+
 class Score(Data):
     """A figure of merit, with what a reader needs to judge it.
 
     `low` and `high` bound its 95 % interval. `goal` says what is better: lower, higher, or nearer
     to a number (the cells' own value). `floor` and `floor95` are the mean and the 95th percentile
-    of what a perfect model would score, given the numbers of cells and of units.
+    of what a perfect model would score, given the numbers of cells and of units. `control`
+    is the random control's score, and `paper` that of the published model.
     """
 
     name: str
@@ -56,6 +75,14 @@ class Score(Data):
     floor: Number = math.nan
     floor95: Number = math.nan
     paper: Number = math.nan
+    control_low: Number = math.nan
+    control_high: Number = math.nan
+    goal_sd: Number = math.nan
+    """The standard error of a goal that was measured from cells."""
+    histograms: list[Counts] = Field(default_factory=list, repr=False)
+    """What a mean L1 distance was made from, so that a comparison can resample the cells."""
+    method: dict[str, str] = Field(default_factory=dict)
+    """The flags with which it was measured. Scores that differ in these cannot be ranked."""
     control: Number = math.nan
     against: str = ""
     """The cells that it was scored against. Scores that differ in this cannot be ranked."""
@@ -66,12 +93,39 @@ class Score(Data):
             return abs(value - self.goal)
         return -value if self.goal == "higher" else value
 
-    def matched_by_control(self) -> bool:
-        """Say whether the random control is as good as some value within the interval."""
-        if self.goal is None or math.isnan(self.value):
-            return False
-        errors = [self.error(x) for x in (self.value, self.low, self.high) if not math.isnan(x)]
-        return self.error(self.control) <= max(errors)
+    def beside(self, control: Score | None) -> Score:
+        """Return the score with its random control's beside it."""
+        if control is None:
+            return self
+        bounds = {"control_low": control.low, "control_high": control.high}
+        return self.model_copy(update={"control": control.value, **bounds})
+
+    def against_control(self) -> Literal["better", "worse", "undecided"] | None:
+        """Judge the score against the random control's, by both intervals; None if it cannot be."""
+        if self.goal is None or math.isnan(self.value + self.low + self.control):
+            return None
+        gap = self.error(self.value) - self.error(self.control)
+        down, up = self._reach(self.value, self.low, self.high)
+        its_down, its_up = self._reach(self.control, self.control_low, self.control_high)
+        return verdict_of(gap - math.hypot(down, its_up), gap + math.hypot(up, its_down))
+
+    def fits_cells(self) -> bool | None:
+        """Say whether sampling noise can explain the distance from the cells; None if unknown."""
+        if self.goal == "lower" and not math.isnan(self.value + self.floor95):
+            return self.value <= self.floor95
+        if isinstance(self.goal, float) and not math.isnan(self.value + self.low):
+            reach = self.value - self.low if self.value > self.goal else self.high - self.value
+            theirs = Z95 * self.goal_sd if self.goal_sd > 0 else 0
+            return self.error(self.value) <= math.hypot(reach, theirs)
+        return None
+
+    def _reach(self, value: float, low: float, high: float) -> tuple[float, float]:
+        """Return how far the error falls and how far it rises within an interval."""
+        if math.isnan(low):
+            return 0.0, 0.0
+        error, (least, most) = self.error(value), sorted(map(self.error, (low, high)))
+        spans_goal = isinstance(self.goal, float) and low <= self.goal <= high
+        return error if spans_goal else error - least, most - error
 
     def metrics(self) -> dict[str, float]:
         """Return the score's numbers under flat names."""

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from cortexrun.figures import Plot, Series
-from cortexrun.findings import Score
+from cortexrun.findings import Counts, Score
 from cortexrun.lazy import np
 
 if TYPE_CHECKING:
@@ -208,6 +208,10 @@ def score_histograms(
         low=np.clip(low, 0, 2),
         high=np.clip(high, 0, 2),
         unit="L1",
+        histograms=[
+            Counts(units=m.sum(axis=0).tolist(), cell_shares=c.shares.tolist(), cells=c.cells)
+            for m, c in members
+        ],
         floor=perfect.mean(),
         floor95=np.quantile(perfect, 0.95),
         paper=paper,

@@ -10,14 +10,14 @@ from cortexrun.lazy import np, pd
 from cortexrun.stats import mean_interval
 from cortexrun_plasticity.readouts import Readout
 
-Verdict = Literal["rises", "rises with whitening", "falls", "fragile", "absent", "untested"]
+Verdict = Literal["rises", "rises with whitening", "falls", "undecided", "untested"]
 MEANINGS: dict[Verdict, str] = {
     "rises": "The share rises, by more than whitening alone explains.",
     "rises with whitening": "The share rises, but not reliably more than by whitening alone: this "
     "is no evidence for the learning rule.",
     "falls": "The share falls.",
-    "fragile": "The effect is fragile: most seeds show a rise, but the interval includes zero.",
-    "absent": "The effect is absent: the interval includes zero, and most seeds show no rise.",
+    "undecided": "The interval includes zero, so these seeds show neither a rise nor a fall. More "
+    "--seeds would narrow it.",
     "untested": "One seed gives no interval, so the effect is untested. Raise --seeds.",
 }
 KEY = (
@@ -61,9 +61,7 @@ def verdict(change: np.ndarray, by_whitening: np.ndarray, units: int) -> Verdict
     if whole.low > 0:
         beyond = Estimate.of(change - by_whitening, units)
         return "rises" if beyond.low > 0 else "rises with whitening"
-    if whole.high < 0:
-        return "falls"
-    return "fragile" if whole.value > 0 and np.mean(change > 0) > 0.5 else "absent"
+    return "falls" if whole.high < 0 else "undecided"
 
 
 @dataclass(frozen=True)

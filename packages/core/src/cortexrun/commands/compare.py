@@ -1,97 +1,210 @@
-"""`cortex-run compare`: several runs in one table and one page."""
+"""`cortex-run compare`: several models side by side, and which of each pair is better."""
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pydantic import Field
 
+from cortexrun.differences import Difference, Models, conditions
+from cortexrun.errors import InputError
 from cortexrun.figures import Figure, Plot, Series
-from cortexrun.findings import Score, Table
+from cortexrun.findings import Findings, Score, Table
 from cortexrun.interfaces.experiment import Experiment, Names
 from cortexrun.lazy import pd
-from cortexrun.reports import display
+from cortexrun.reports import display, pairs
 from cortexrun.results import Result, load
 from cortexrun.senses.maps import fields_mosaic
+from cortexrun.stats import mean_interval
+from cortexrun.support.cache import digest
+from cortexrun.support.groups import grouped
+from cortexrun.sweeps.ranking import settings_used
+from cortexrun.sweeps.selection import seedless
+
+MAX_MODELS = 100
+_MOST_DRAWN, _MOST_PANELS, _TILES = 20, 24, 24
+_KEY = (
+    "Each score has its 95 % interval: over seeds if the model has several runs, and else over "
+    "units. Scores that were made against different cells, or measured differently, have rows of "
+    "their own. * marks a score that is undecided against the model's random control, and † one "
+    "that is worse than it."
+)
+_MARKS = {"undecided": " *", "worse": " †"}
+
+Rows = dict[str, dict[str, Score]]
+"""For each measure, the score of each model that has it."""
 
 
 class Compare(Experiment):
-    """Put several runs in one table and one page."""
+    """Say which of several models is better, measure by measure."""
 
     name = "compare"
     positional = ("runs",)
 
-    runs: Names = Field(min_length=1, max_length=100, description="Run folders.")
+    runs: Names = Field(
+        min_length=1,
+        max_length=1000,
+        description="Run or sweep folders. Runs that differ only in seed count as one model.",
+    )
 
     def run(self) -> Result:
-        paths = list(dict.fromkeys(map(Path, self.runs)))
-        short = len({path.name for path in paths} - {""}) == len(paths)
-        runs = {path.name if short else str(path): load(path) for path in paths}
-        # A run without scores, such as a network's, is compared by its metrics.
-        scores = {
-            name: run.scores
-            or [Score(name=k, label=k, value=x, goal=None) for k, x in run.metrics.items()]
-            for name, run in runs.items()
-        }
-        rows = [{"run": name, **x.model_dump()} for name, found in scores.items() for x in found]
-        return Result(
-            title=f"Comparison of {len(runs)} runs",
-            notes=[*_verdict(scores), *(f"In {name}: {run.title}." for name, run in runs.items())],
-            tables={
-                "summary": Table(_summary(scores), "Scores", _KEY),
-                "differences": Table(_differences(runs), "Settings that differ"),
-                "compare": Table(pd.DataFrame(rows)),
-            },
-            figures=[*_score_figure(scores), *_field_figure(runs)],
-            arrays={
-                f"fields-{i}": x.fields for i, x in enumerate(runs.values()) if fields_mosaic(x)
-            },
-            data=list(dict.fromkeys(source for run in runs.values() for source in run.data)),
-            citations=[citation for run in runs.values() for citation in run.citations],
-            warnings=[f"{name}: {text}" for name, run in runs.items() for text in run.warnings],
+        runs = list(_opened([Path(x).expanduser() for x in self.runs]))
+        groups = _by_model(runs)
+        by_chance = len(groups) == 1 < len(runs) <= MAX_MODELS
+        groups = [[run] for run in runs] if by_chance else groups
+        _require_few(len(groups), "These folders hold")
+        models = _named(groups)
+        rows = _rows(models)
+        found, tables = pairs.pair_tables(models)
+        tables["summary"] = _summary(rows, models)
+        tables["differences"] = pairs.settings_table(
+            {name: _settings(own) for name, own in models.items()}
+        )
+        tables["compare"] = Table(pd.DataFrame(_long_rows(models)))
+        result = Result(f"Comparison of {len(runs)} runs", _verdicts(found), tables=tables)
+        if by_chance:
+            result.notes.append("These runs differ only in seed, so they differ only by chance.")
+        for name, own in models.items():
+            seeds = f", with {len(own)} seeds" if len(own) > 1 else ""
+            result.notes.append(f"{name} is {own[0].title}{seeds}.")
+            result.warnings += dict.fromkeys(f"{name}: {x}" for run in own for x in run.warnings)
+            for run in own:
+                result.draw_on(run)
+        if len(models) <= _MOST_DRAWN:
+            _add_figures(result, rows, models)
+        return result
+
+
+@dataclass(frozen=True)
+class _Run:
+    """A run, and the name of its folder or of its place in a sweep."""
+
+    name: str
+    findings: Findings
+
+
+def _opened(paths: Sequence[Path]) -> Iterator[_Run]:
+    """Open each folder once, and each model of a sweep."""
+    paths = list({path.resolve(): path for path in paths}.values())
+    short = len({path.name for path in paths} - {""}) == len(paths)
+    for path in paths:
+        name, run = path.name if short else str(path), load(path)
+        if "sweep" not in run.tables or "grid" not in run.settings:
+            yield _Run(name, run)
+            continue
+        table = run.tables["sweep"].rows
+        axes = [
+            x for x in table.loc[:, :"folder"] if x not in ("seed", "selection_score", "folder")
+        ]
+        _require_few(len(table[axes].drop_duplicates()) if axes else 1, f"The sweep {path} holds")
+        for folder in table["folder"][table["error"] == ""]:
+            model = load(path / "models" / folder)
+            point = pairs.as_flags({x: model.settings[x] for x in axes if x in model.settings})
+            yield _Run(point if point and len(paths) == 1 else f"{name} {point}".strip(), model)
+
+
+def _require_few(models: int, subject: str) -> None:
+    if models > MAX_MODELS:
+        raise InputError(
+            f"{subject} {models:,} models, and `compare` takes {MAX_MODELS}. Give fewer folders: "
+            "a sweep's are under models/ and winners/models/, and sweep.csv names them."
         )
 
 
-_KEY = "Each score has its 95 % interval. * marks one that the run's random control matches."
+def _by_model(runs: Sequence[_Run]) -> list[list[_Run]]:
+    """Group the runs that differ only in seed. A seed's second run is no new evidence."""
+    keys, repeats = [], Counter[str]()
+    for run in (x.findings for x in runs):
+        model = digest([seedless(run.settings), [x.checksum for x in run.data], run.versions])
+        seeded = f"{model} {run.settings.get('seed')}"
+        repeats[seeded] += 1
+        keys.append([model, repeats[seeded]])
+    return [[runs[i] for i in group] for group in grouped(range(len(runs)), keys.__getitem__)]
 
 
-def _by_measure(scores: dict[str, list[Score]]) -> dict[str, dict[str, Score]]:
-    measures: dict[str, dict[str, Score]] = {}
-    for run, found in scores.items():
-        for score in found:
-            measures.setdefault(display.labelled(score), {})[run] = score
-    return measures
+def _named(groups: Sequence[Sequence[_Run]]) -> Models:
+    """Name each model by what its runs' names have in common."""
+    models: dict[str, list[Findings]] = {}
+    for group in groups:
+        names = list(dict.fromkeys(run.name for run in group))
+        letters = itertools.takewhile(lambda x: len(set(x)) == 1, zip(*names, strict=False))
+        start = "".join(x[0] for x in letters)
+        name = start if len(names) == 1 else f"{start}…" if start else f"{names[0]} and others"
+        if name in models:
+            name = f"{names[0]} ({len(models) + 1})"
+        models[name] = [run.findings for run in group]
+    return models
 
 
-def _verdict(scores: dict[str, list[Score]]) -> list[str]:
-    """Count the scores, among those that every run has, on which each run alone is best."""
-    shared = [
-        found
-        for found in _by_measure(scores).values()
-        if len(found) == len(scores) > 1
-        and all(x.goal is not None and not math.isnan(x.value) for x in found.values())
+def _settings(runs: Sequence[Findings]) -> dict[str, Any]:
+    seeds = {"seed": [run.settings["seed"] for run in runs]} if len(runs) > 1 else {}
+    return settings_used(runs[0].settings) | seeds
+
+
+def _scores(run: Findings) -> list[Score]:
+    """Return a run's scores or, for one that has none, its metrics."""
+    return run.scores or [
+        Score(name=k, label=k, value=x, goal=None) for k, x in run.metrics.items()
     ]
-    wins, clear = Counter[str](), Counter[str]()
-    for found in shared:
-        (name, best), *others = sorted(found.items(), key=lambda x: x[1].error(x[1].value))
-        if best.error(best.value) < others[0][1].error(others[0][1].value):
-            wins[name] += 1
-            clear[name] += all(_errors(best)[1] < _errors(x)[0] for _, x in others)
-    if not wins:
-        return [f"No run is best on any of {len(shared)} shared scores."] * bool(shared)
-    counts = [
-        f"{name} on {n} ({clear[name]} clear of the intervals)" for name, n in wins.most_common()
+
+
+def _long_rows(models: Models) -> Iterator[dict[str, Any]]:
+    for name, runs in models.items():
+        for run in runs:
+            for score in _scores(run):
+                numbers = score.model_dump(exclude={"histograms", "method"})
+                yield {"run": name, "seed": run.settings.get("seed"), **numbers}
+
+
+def _rows(models: Models) -> Rows:
+    """Give each measure a row, or several if its scores are not all alike."""
+    measures: dict[str, dict[tuple[tuple[str, str], ...], dict[str, Score]]] = {}
+    for name, runs in models.items():
+        by_seed = [{score.name: score for score in _scores(run)} for run in runs]
+        for score in by_seed[0].values():
+            kind = tuple(sorted(conditions(runs[0], score).items()))
+            kinds = measures.setdefault(display.labelled(score), {})
+            kinds.setdefault(kind, {})[name] = _mean([x.get(score.name) for x in by_seed], score)
+    rows = {}
+    for label, kinds in measures.items():
+        shared = set.intersection(*map(set, kinds))
+        for kind, scores in kinds.items():
+            own = [f"{name} {value}"[:40] for name, value in kind if (name, value) not in shared]
+            distinct = ", ".join([label, *own])
+            rows[f"{distinct} ({len(rows) + 1})" if distinct in rows else distinct] = scores
+    return rows
+
+
+def _mean(by_seed: Sequence[Score | None], first: Score) -> Score:
+    """Average a score over seeds; NaN unless every seed has it."""
+
+    def over_seeds(part: str) -> tuple[float, float, float]:
+        values = [getattr(score, part, math.nan) for score in by_seed]
+        return mean_interval([] if any(map(math.isnan, values)) else values)
+
+    if len(by_seed) == 1:
+        return first
+    names = "value", "low", "high", "control", "control_low", "control_high", "floor"
+    means = *over_seeds("value"), *over_seeds("control"), over_seeds("floor")[0]
+    return first.model_copy(update=dict(zip(names, means, strict=True)))
+
+
+def _verdicts(found: Sequence[Difference]) -> list[str]:
+    by_pair = pairs.by_pair(found)
+    if len(by_pair) <= 3:
+        return [pairs.pair_sentence(*pair, group) for pair, group in by_pair.items()]
+    decided = sum(x.verdict in ("better", "worse") for x in found)
+    undecided = sum(x.verdict == "undecided" for x in found)
+    return [
+        f"Among {len(by_pair)} pairs of models, {decided} differences are clear, {undecided} are "
+        f"undecided and {len(found) - decided - undecided} cannot be compared."
     ]
-    return [f"Best of {len(scores)} runs, on {len(shared)} shared scores: {', '.join(counts)}."]
-
-
-def _errors(score: Score) -> tuple[float, float]:
-    """Return the least and the greatest error within a score's interval; NaN if it has none."""
-    low, high = sorted(map(score.error, (score.low, score.high)))
-    spans_goal = isinstance(score.goal, float) and score.low <= score.goal <= score.high
-    return 0.0 if spans_goal else low, high
 
 
 def _span(values: list[float]) -> str:
@@ -99,77 +212,52 @@ def _span(values: list[float]) -> str:
     return " to ".join(dict.fromkeys(display.text(x) for x in (known[0], known[-1])))
 
 
-def _summary(scores: dict[str, list[Score]]) -> pd.DataFrame:
+def _summary(rows: Rows, models: Models) -> Table:
     def cell(score: Score | None) -> str:
         if score is None:
             return "-"
         bounds = "" if math.isnan(score.low) else f" ({display.interval(score)})"
-        return display.text(score.value) + bounds + " *" * score.matched_by_control()
+        return display.text(score.value) + bounds + _MARKS.get(score.against_control() or "", "")
 
-    rows = [
-        [label, display.goal(next(iter(found.values())))]
-        + [cell(found.get(run)) for run in scores]
-        + [_span([getattr(x, k) for x in found.values()]) for k in ("floor", "control", "paper")]
-        for label, found in _by_measure(scores).items()
+    cells = [
+        [label, display.goal(next(iter(scores.values())))]
+        + [cell(scores.get(name)) for name in models]
+        + [_span([getattr(x, k) for x in scores.values()]) for k in ("floor", "control", "paper")]
+        for label, scores in rows.items()
     ]
-    fixed = ["Measure", "Best", "Floor", "Random", "Paper"]
-    names = [f"{run}/" if run in fixed else run for run in scores]
-    return pd.DataFrame(rows, columns=[*fixed[:2], *names, *fixed[2:]])
+    header = display.headings(["Measure", "Goal"], models, ["Floor", "Random", "Paper"])
+    terms = display.terms([score for scores in rows.values() for score in scores.values()])
+    return Table(pd.DataFrame(cells, columns=header), "Scores", f"{_KEY} {terms}")
 
 
-def _differences(runs: dict[str, Result]) -> pd.DataFrame:
-    names = dict.fromkeys(name for run in runs.values() for name in run.settings)
-    rows = [[name, *(str(run.settings.get(name, "-")) for run in runs.values())] for name in names]
-    rows = [row for row in rows if len(set(row[1:])) > 1]
-    return pd.DataFrame(rows, columns=["Setting ", *runs])
+def _add_figures(result: Result, rows: Rows, models: Models) -> None:
+    places = {name: float(i) for i, name in enumerate(models)}
+    plots = [_plot(label, scores, places) for label, scores in list(rows.items())[:_MOST_PANELS]]
+    if plots:
+        columns = 3 if max(map(len, models)) <= 12 and len(models) <= 10 else 2
+        result.figures.append(Figure(name="scores", title="Scores", panels=plots, columns=columns))
+    mosaics = []
+    for index, (name, (run, *_)) in enumerate(models.items()):
+        if mosaic := fields_mosaic(run):
+            result.arrays[array := f"fields-{index}"] = run.fields
+            tiles = list(range(min(_TILES, len(run.fields))))
+            changes = {"array": array, "title": name, "tiles": tiles, "columns": _TILES // 2}
+            mosaics.append(mosaic.model_copy(update=changes))
+    if mosaics:
+        title = "The first fields of each model"
+        result.figures.append(Figure(name="fields", title=title, panels=mosaics, columns=1))
 
 
-def _score_figure(scores: dict[str, list[Score]]) -> list[Figure]:
-    places = {run: float(i) for i, run in enumerate(scores)}
-    panels = []
-    for found in list(_by_measure(scores).values())[:24]:
-        x, first = [places[run] for run in found], next(iter(found.values()))
-        numbers = pd.DataFrame([score.model_dump() for score in found.values()])
-        series = [
-            Series(
-                label="score",
-                x=x,
-                y=numbers["value"],
-                low=numbers["low"],
-                high=numbers["high"],
-                kind="points",
-            ),
-            Series(
-                label="random control", x=x, y=numbers["control"], kind="points", role="control"
-            ),
-            Series(label="paper", x=x, y=numbers["paper"], kind="points", role="paper"),
-        ]
-        limits = (-0.5, len(places) - 0.5)
-        panels.append(
-            Plot(
-                series=series,
-                title=first.label,
-                ylabel=first.unit or "Score",
-                xticks=places,
-                xlim=limits,
-            )
-        )
-    columns = 3 if max(map(len, scores)) <= 12 else 2  # long names need the room
-    return [Figure(name="scores", title="Scores", panels=panels, columns=columns)] if panels else []
-
-
-def _field_figure(runs: dict[str, Result]) -> list[Figure]:
-    panels = [
-        mosaic.model_copy(
-            update={
-                "array": f"fields-{i}",
-                "title": name,
-                "tiles": list(range(min(24, len(run.fields)))),
-                "columns": 12,
-            }
-        )
-        for i, (name, run) in enumerate(runs.items())
-        if (mosaic := fields_mosaic(run))
+def _plot(label: str, scores: dict[str, Score], places: dict[str, float]) -> Plot:
+    x, unit = [places[name] for name in scores], next(iter(scores.values())).unit
+    value, low, high, control, paper = (
+        [getattr(score, part) for score in scores.values()]
+        for part in ("value", "low", "high", "control", "paper")
+    )
+    series = [
+        Series(label="score", x=x, y=value, low=low, high=high, kind="points"),
+        Series(label="random control", x=x, y=control, kind="points", role="control"),
+        Series(label="paper's model", x=x, y=paper, kind="points", role="paper"),
     ]
-    title = "The first fields of each run"
-    return [Figure(name="fields", title=title, panels=panels, columns=1)] if panels else []
+    limits = (-0.5, len(places) - 0.5)
+    return Plot(series=series, title=label, ylabel=unit or "Score", xticks=places, xlim=limits)

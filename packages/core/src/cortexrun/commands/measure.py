@@ -82,7 +82,7 @@ class Measure(FieldFile, Experiment):
             others = self._population(self.against, self.against_origin) if self.against else None
         fields = replace(these.fields, cells=cells)
         with timed(seconds, "measuring"):
-            found = scoring.measure_all(analyses, fields)
+            found = scoring.with_methods(scoring.measure_all(analyses, fields), analyses)
             control = replace(fields, values=_scrambled(fields.values, self.seed))
             chance = scoring.measure_all(analyses, control)
             title = f"{self.sense}: the fields in {self.file}"

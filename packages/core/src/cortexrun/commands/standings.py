@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 from cortexrun.errors import InputError
 from cortexrun.figures import Figure, Plot, Series
 from cortexrun.findings import Table
 from cortexrun.lazy import np, pd
-from cortexrun.reports import display
+from cortexrun.reports import display, pairs
 from cortexrun.results import Result
 from cortexrun.senses.sense import Sense
-from cortexrun.stats import mean_interval
+from cortexrun.sweeps.ranking import Ranking, Standing, mean_metric
 from cortexrun.sweeps.selection import Rule, errors
 from cortexrun.sweeps.trials import Trial
 
@@ -35,50 +34,75 @@ class Entry:
         """The runs, None where one failed."""
         return [trial.result for trial in self.trials]
 
-    def mean(self, metric: str) -> float:
-        """Return a metric's mean over seeds; NaN unless every seed has it."""
-        values = [x.metrics.get(metric, math.nan) if x else math.nan for x in self.results]
-        return float(np.mean(values))
+    @property
+    def runs(self) -> list[Result]:
+        """The runs, or none if any failed."""
+        return [x for x in self.results if x] if all(self.results) else []
 
-    def score(self, rule: Rule) -> tuple[float, float, float]:
-        """Return the mean selection score and its 95 % interval; NaN unless every seed has one."""
-        scores = [rule.score(result) for result in self.results]
-        return mean_interval(scores if np.isfinite(scores).all() else [])
+    def standing(self, rule: Rule) -> Standing:
+        """Return the means over seeds of its selection and sanity scores."""
+        return Standing.of(self.label, self.runs, rule, rule.sense.sanity_minimum)
 
 
 def summarise(boards: Boards, ablations: Boards) -> Result:
     """Rank each sense's learners by its selection score, and the learners by their mean rank."""
-    whole, ranks, panels = Result("Leaderboard"), {}, []
+    whole, rankings, panels = Result("Leaderboard"), {}, []
     runs = _runs(boards, ablations, whole)
     for sense, entries in boards.items():
-        ranked = [entry for entry in entries if entry.ranked]
-        rule = Rule.from_errors(sense, [errors(sense, x) for one in ranked for x in one.results])
-        ranked.sort(key=partial(_standing, rule))
-        order = [_standing(rule, entry) for entry in ranked]
-        ranks[sense.name] = {x.label: 1 + order.index(_standing(rule, x)) for x in ranked}
-        ordered = ranked + [entry for entry in entries if not entry.ranked]
+        ranked = {entry.label: entry for entry in entries if entry.ranked}
+        results = [result for entry in ranked.values() for result in entry.results]
+        rule = Rule.from_errors(sense, [errors(sense, result) for result in results])
+        ranking = Ranking({k: x.runs for k, x in ranked.items()}, rule, sense.sanity_minimum)
+        rankings[sense.name] = ranking
+        ordered = [ranked[x] for x in ranking.models] + [x for x in entries if not x.ranked]
         title = _title(sense, entries)
-        whole.tables[sense.name] = Table(_rows(rule, ordered, "Learner"), title, _caption(rule))
+        scores = [score for result in results if result for score in result.scores]
+        caption = f"{_caption(rule)} {display.terms(scores)}"
+        whole.tables[sense.name] = Table(_rows(rule, ordered, "Learner"), title, caption)
+        whole.tables |= ranking.tables(f"{sense.name}-", f"Pairs of learners in {title}")
         if ablations[sense]:
             rows = _rows(rule, ablations[sense], "Model")
             whole.tables[f"{sense.name}-ablations"] = Table(rows, f"{title}: ablations")
+            models, section = {x.label: x.runs for x in ablations[sense]}, f"Ablations in {title}"
+            prefix = f"{sense.name}-ablations-"
+            whole.tables |= pairs.pair_tables(models, prefix, section=section)[1]
         panels.append(_panel(rule, ordered, title))
-    overall = pd.DataFrame(ranks)
-    overall["Mean rank"] = overall.mean(axis=1)
-    overall = overall.sort_values("Mean rank", kind="stable").reset_index(names="Learner")
-    whole.tables = {"ranks": Table(overall, "Ranks"), **whole.tables, "leaderboard": Table(runs)}
-    means = zip(overall["Learner"], overall["Mean rank"], strict=True)
+    ranks = _ranks(rankings)
+    whole.tables = {"ranks": ranks, **whole.tables, "leaderboard": Table(runs)}
+    means = zip(ranks.rows["Learner"], ranks.rows["Mean rank"], strict=True)
     whole.metrics = {f"{learner}/mean_rank": rank for learner, rank in means}
     caption = "Means over seeds, with 95 % intervals; lower is better."
     whole.figures = [Figure(name="scores", title="Scores", caption=caption, panels=panels)]
-    firsts = ", ".join(f"{next(iter(found))} in {name}" for name, found in ranks.items())
-    least = overall["Mean rank"].min()
-    best = " and ".join(overall["Learner"][overall["Mean rank"] == least])
     whole.notes = [
-        f"Best overall: {best}, with a mean rank of {display.text(least)}. First: {firsts}.",
+        _verdict(rankings),
+        *(f"{name}. {ranking.sentence()}" for name, ranking in rankings.items()),
         "The defaults were chosen against these same cells, so the scores are in-sample.",
     ]
     return whole
+
+
+def _ranks(rankings: Mapping[str, Ranking]) -> Table:
+    rows = pd.DataFrame(
+        {name: {x.name: one.rank(x) for x in one.standings} for name, one in rankings.items()}
+    )
+    rows["Mean rank"] = rows.mean(axis=1)
+    rows = rows.sort_values("Mean rank", kind="stable").reset_index(names="Learner")
+    caption = "A rank is one more than the number of learners that are clearly ahead."
+    return Table(rows, "Ranks", caption)
+
+
+def _verdict(rankings: Mapping[str, Ranking]) -> str:
+    """Call a learner best overall only if it is clearly best in every sense."""
+    leaders = [[x.name for x in one.leaders if x.tier == 0] for one in rankings.values()]
+    everywhere = [name for name in leaders[0] if all(name in names for names in leaders)]
+    if everywhere and all(len(names) == 1 for names in leaders):
+        return (
+            f"Best overall: {everywhere[0]}, which is ahead of every other learner in every sense."
+        )
+    words = "Undecided overall: no learner is clearly best in every sense."
+    if everywhere:
+        words += f" Among the leaders in each: {display.listed(everywhere)}."
+    return words
 
 
 def _runs(boards: Boards, ablations: Boards, whole: Result) -> pd.DataFrame:
@@ -92,34 +116,20 @@ def _runs(boards: Boards, ablations: Boards, whole: Result) -> pd.DataFrame:
                 row["warnings"] = " ".join(result.warnings) if result else ""
                 rows.append(row | (result.metrics if result else {}))
                 if result:
-                    whole.data += [x for x in result.data if x not in whole.data]
-                    whole.citations += [x for x in result.citations if x not in whole.citations]
-                    whole.device = result.device
+                    whole.draw_on(result)
             if causes := [trial.error for trial in entry.trials if trial.error]:
                 whole.warnings.append(f"{sense.name}, {entry.label}: failed. {causes[0]}")
-            elif entry.mean("converged") < 1:
+            elif mean_metric(entry.runs, "converged") < 1:
                 whole.warnings.append(f"{sense.name}, {entry.label}: not every seed converged.")
     if not whole.data:
         raise InputError(f"Every model failed. {whole.warnings[0]}")
     return pd.DataFrame(rows)
 
 
-def _standing(rule: Rule, entry: Entry) -> tuple[int, float]:
-    """Order the sane by score, then the others; those with no score share the last place."""
-    score = entry.score(rule)[0]
-    return (2, 0.0) if math.isnan(score) else (int(not _sane(rule.sense, entry)), score)
-
-
-def _sane(sense: type[Sense], entry: Entry) -> bool:
-    if sense.sanity is None or sense.sanity_minimum is None:
-        return True
-    return entry.mean(sense.sanity) >= sense.sanity_minimum
-
-
 def _title(sense: type[Sense], entries: Sequence[Entry]) -> str:
     results = (result for entry in entries for result in entry.results if result)
     simulated = any(source.simulated for result in results for source in result.data)
-    return sense.name + " (simulated)" * simulated
+    return f"{sense.name} (simulated)" if simulated else sense.name
 
 
 def _caption(rule: Rule) -> str:
@@ -138,23 +148,24 @@ def _rows(rule: Rule, entries: Sequence[Entry], heading: str) -> pd.DataFrame:
     columns = sense.headline or {x: x for x in filter(None, (*sense.selection, sense.sanity))}
     rows: list[dict[str, Any]] = []
     for entry in entries:
-        mean, _, high = entry.score(rule)
-        row = {heading: entry.label, "Score": mean, "±": high - mean}
-        rows.append(row | {label: entry.mean(name) for name, label in columns.items()})
+        standing = entry.standing(rule)
+        row = {heading: entry.label, "Score": standing.score, "±": standing.high - standing.score}
+        rows.append(row | {label: mean_metric(entry.runs, name) for name, label in columns.items()})
     return pd.DataFrame(rows)
 
 
 def _panel(rule: Rule, entries: Sequence[Entry], title: str) -> Plot:
     groups = {
-        "learner": [x for x in entries if x.ranked and _sane(rule.sense, x)],
-        "too few sane fields": [x for x in entries if x.ranked and not _sane(rule.sense, x)],
+        "learner": [x for x in entries if x.ranked and x.standing(rule).sane],
+        "too few sane fields": [x for x in entries if x.ranked and not x.standing(rule).sane],
         "published pipeline": [x for x in entries if not x.ranked],
     }
     places = {entry.label: float(i) for i, entry in enumerate(entries)}
     series = []
     for (label, group), role in zip(groups.items(), ("model", "control", "paper"), strict=True):
         if group:
-            means, lows, highs = np.transpose([entry.score(rule) for entry in group])
+            standings = [entry.standing(rule) for entry in group]
+            means, lows, highs = np.transpose([(x.score, x.low, x.high) for x in standings])
             x = [places[entry.label] for entry in group]
             series.append(
                 Series(label=label, x=x, y=means, low=lows, high=highs, kind="points", role=role)

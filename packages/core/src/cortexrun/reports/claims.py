@@ -12,6 +12,7 @@ from cortexrun.lazy import pd
 from cortexrun.reports import display
 
 Verdict = Literal["reproduced", "not reproduced", "no reference"]
+_CONTROL = {"undecided": " Random weights may do as well.", "worse": " Random weights do better."}
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,7 @@ def judge(score: Score) -> Claim:
     else:
         gap = display.text(score.error(score.value) - score.error(score.paper))
         verdict, why = "not reproduced", f"Further from the cells by {gap}, beyond the interval."
-    if score.matched_by_control():
-        why += " Random weights do as well."
+    why += _CONTROL.get(score.against_control() or "", "")
     what = display.labelled(score)
     return Claim(what, score.value, verdict, why, score.paper, score.low, score.high, score.control)
 

@@ -22,6 +22,7 @@ _TEMPLATES = jinja2.Environment(
     autoescape=True,
     undefined=jinja2.StrictUndefined,
 )
+_TEMPLATES.globals |= {"blocks": display.blocks, "LONG": display.LONG}
 
 
 def write_report(result: Findings, folder: Path) -> None:
@@ -43,7 +44,7 @@ def result_html(result: Findings) -> str:
 
 
 def _stamp(result: Findings, figure: Figure) -> str:
-    return "simulated data" * result.shows_simulated(figure)
+    return "simulated data" if result.shows_simulated(figure) else ""
 
 
 def _html(result: Findings, svgs: Sequence[bytes], *, saved: bool) -> str:

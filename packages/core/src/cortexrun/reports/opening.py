@@ -1,4 +1,4 @@
-"""The sentences that open a run's report."""
+"""The sentences that open a run's report: how near the cells it is, and then how chance does."""
 
 from __future__ import annotations
 
@@ -6,25 +6,61 @@ import math
 from collections.abc import Sequence
 
 from cortexrun.findings import Score
+from cortexrun.reports.display import text
 
 
 def opening(scores: Sequence[Score]) -> list[str]:
-    """Say where chance does as well, and where sampling noise limits the fit."""
-    judged = [x for x in scores if x.goal is not None and not math.isnan(x.value + x.control)]
-    matched = [x for x in judged if x.matched_by_control()]
-    groups = {
-        "The random control fits as well as these fields do on{}. A good score there is no "
-        "evidence of learning.": matched,
-        "As close to the cells as sampling noise allows on{}.": [
-            x for x in scores if x.goal == "lower" and x.value <= x.floor95
-        ],
-        "Could not be measured{}.": [x for x in scores if math.isnan(x.value)],
-    }
-    lead = f"These fields beat random ones on {len(judged) - len(matched)} of {len(judged)} scores."
+    """Sum up the scores of some fields, whether these were learned or recorded."""
+    sentences = [_nearness(scores), _against_chance(scores)]
+    if missing := [x for x in scores if math.isnan(x.value)]:
+        sentences.append(f"Could not be measured: {_labels(missing)}.")
+    return [sentence for sentence in sentences if sentence]
 
-    def named(group: list[Score]) -> str:
-        if group is matched and len(group) > 3:
-            return f" the {len(group)} scores marked *"
-        return ": " + "; ".join(x.label for x in group)
 
-    return [lead] * bool(judged) + [text.format(named(x)) for text, x in groups.items() if x]
+def _nearness(scores: Sequence[Score]) -> str:
+    near = [x for x in scores if x.fits_cells()]
+    far = [x for x in scores if x.fits_cells() is False]
+    untested = [x for x in scores if x.against and x.fits_cells() is None and x.value >= 0]
+    words = []
+    if near or far:
+        words.append(
+            f"These fields match the cells, within sampling noise, on {len(near)} of "
+            f"{len(near) + len(far)} measures" + (f": {_labels(near)}." if near else ".")
+        )
+    if far:
+        which = f"on {len(far)}, for example on" if len(far) > 1 else "on"
+        worst = max(far, key=lambda x: x.value / x.floor95 if x.floor95 > 0 else 0)
+        perfect = worst.goal if isinstance(worst.goal, float) else worst.floor
+        words.append(
+            f"They differ {which} {worst.label}: {_amount(worst)}, where a perfect model would "
+            f"score about {text(perfect)}."
+        )
+    if untested:
+        listed = "; ".join(f"{x.label} ({_amount(x)})" for x in untested)
+        words.append(f"The cells' sampling noise is unknown for: {listed}.")
+    return " ".join(words)
+
+
+def _against_chance(scores: Sequence[Score]) -> str:
+    better, undecided, worse = (
+        [x for x in scores if x.against_control() == verdict]
+        for verdict in ("better", "undecided", "worse")
+    )
+    if not (count := len(better) + len(undecided) + len(worse)):
+        return ""
+    words = (
+        f"Against the random control they are better on {len(better)} of {count} scores, "
+        f"undecided on {len(undecided)} and worse on {len(worse)}"
+    )
+    words += f" ({_labels(worse)})." if worse else "."
+    if easy := [x for x in (*undecided, *worse) if x.fits_cells()]:
+        words += f" A match says little where they do not beat that control: {_labels(easy)}."
+    return words
+
+
+def _amount(score: Score) -> str:
+    return f"{text(score.value)} {score.unit}".strip()
+
+
+def _labels(scores: Sequence[Score]) -> str:
+    return "; ".join(score.label for score in scores)

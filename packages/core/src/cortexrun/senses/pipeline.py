@@ -85,6 +85,7 @@ class Pipeline:
             control = found if is_control else self.control(prepared, self.learner.units)
         sources = [corpus.source for corpus in self.training_set.corpora]
         title = f"{self.sense}: {self.learner.name} on {', '.join(x.label for x in sources)}"
+        found = scoring.with_methods(found, self.analyses)
         result = scoring.gather(title, self.fields(fitted), found, control)
         result.units.insert(3, "unused", model.unused)
         maps.add_map(result, self.learner.map_columns())

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from cortexrun.components import flag
 from cortexrun.errors import InputError
 from cortexrun.figures import Figure, Plot
 from cortexrun.files import file_corpus
@@ -46,22 +47,24 @@ def measure_stack(analyses: Sequence[Analysis], stack: Sequence[Fields]) -> list
     return [[part[index] for part in found] for index in range(len(stack))]
 
 
+def with_methods(found: Sequence[Measurement], analyses: Sequence[Analysis]) -> list[Measurement]:
+    """Record on each score the settings of the analysis that made it."""
+    marked = []
+    for part, analysis in zip(found, analyses, strict=True):
+        method = {flag(name): str(value) for name, value in analysis.settings().items()}
+        scores = [score.model_copy(update={"method": method}) for score in part.scores]
+        marked.append(replace(part, scores=scores))
+    return marked
+
+
 def gather(
     title: str, fields: Fields, found: Sequence[Measurement], control: Sequence[Measurement] | None
 ) -> Result:
     """Join the analyses' findings, with the random control's beside them."""
-    chance = {score.name: score.value for part in control or () for score in part.scores}
+    chance = {score.name: score for part in control or () for score in part.scores}
     own = f"{YOUR_CELLS} {fields.cells.fingerprint}" if fields.cells else YOUR_CELLS
-    scores = [
-        score.model_copy(
-            update={
-                "control": chance.get(score.name, math.nan),
-                "against": score.against.replace(YOUR_CELLS, own),
-            }
-        )
-        for part in found
-        for score in part.scores
-    ]
+    scores = [score.beside(chance.get(score.name)) for part in found for score in part.scores]
+    scores = [x.model_copy(update={"against": x.against.replace(YOUR_CELLS, own)}) for x in scores]
     twins = {figure.name: figure for part in control or () for figure in part.figures}
     units = _units(fields, found)
     counts = {"units": len(units), "units_kept": int(units["kept"].sum())}

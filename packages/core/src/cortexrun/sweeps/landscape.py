@@ -13,10 +13,10 @@ from cortexrun.sweeps.selection import Candidate
 _FIRST_AXES = ("components", "units")
 
 
-def landscapes(field: Sequence[Candidate], label: str) -> list[Figure]:
+def landscapes(points: Sequence[Candidate], label: str) -> list[Figure]:
     """Map each learner's best score over two settings: sizes if they vary, then the others."""
     by_algo: dict[str, list[Candidate]] = {}
-    for candidate in field:
+    for candidate in points:
         if not math.isnan(candidate.score):
             by_algo.setdefault(candidate.algo, []).append(candidate)
     axes = {algo: _varying(group) for algo, group in by_algo.items()}

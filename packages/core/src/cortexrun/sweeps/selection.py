@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from cortexrun.components import as_fields
+from cortexrun.findings import Findings
 from cortexrun.lazy import np, pd
-from cortexrun.results import Result
 from cortexrun.senses.sense import Sense
 from cortexrun.support.groups import grouped
 from cortexrun.sweeps.plan import Plan
@@ -19,7 +19,7 @@ FRESH_SEED_GAP = 1000
 _OTHER_HALF = {"odd": "even", "even": "odd", "both": "both"}
 
 
-def errors(sense: type[Sense], result: Result | None) -> list[float]:
+def errors(sense: type[Sense], result: Findings | None) -> list[float]:
     """Return a model's errors on the sense's selection scores; NaN if it failed."""
     scores = {score.name: score for score in result.scores} if result else {}
     found = [scores.get(name) for name in sense.selection]
@@ -53,7 +53,7 @@ class Rule:
         """Return the selection score of some errors."""
         return sum(w * x for w, x in zip(self.weights.values(), errors, strict=True))
 
-    def score(self, result: Result | None) -> float:
+    def score(self, result: Findings | None) -> float:
         """Return the selection score of a model."""
         return self.combine(errors(self.sense, result))
 
@@ -73,14 +73,20 @@ class Candidate:
         return self.settings["algo"]
 
 
+def seedless(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return what runs of one model have in common."""
+    return {name: value for name, value in settings.items() if name != "seed"}
+
+
+def by_point(trials: Sequence[Trial]) -> list[list[int]]:
+    """Group the indices of the trials that differ only in seed."""
+    return grouped(range(len(trials)), lambda i: seedless(trials[i].all_settings))
+
+
 def candidates(
     trials: Sequence[Trial], scores: Sequence[float], sanities: Sequence[float]
 ) -> list[Candidate]:
     """Average over seeds. A point at which any seed failed scores NaN, and cannot win."""
-
-    def seedless(settings: dict[str, Any]) -> dict[str, Any]:
-        return {name: value for name, value in settings.items() if name != "seed"}
-
     return [
         Candidate(
             seedless(trials[group[0]].settings),
@@ -88,11 +94,11 @@ def candidates(
             float(np.mean([scores[i] for i in group])),
             float(np.mean([sanities[i] for i in group])),
         )
-        for group in grouped(range(len(trials)), lambda i: seedless(trials[i].all_settings))
+        for group in by_point(trials)
     ]
 
 
-def winners(field: Sequence[Candidate], at_least: float | None) -> list[Candidate]:
+def winners(points: Sequence[Candidate], at_least: float | None) -> list[Candidate]:
     """Return each learner's best point among those sane enough, or else its sanest. Best first."""
 
     def rank(candidate: Candidate) -> tuple[float, float]:
@@ -100,7 +106,7 @@ def winners(field: Sequence[Candidate], at_least: float | None) -> list[Candidat
         return math.inf if math.isnan(shortfall) else shortfall, candidate.score
 
     best: dict[str, Candidate] = {}
-    for candidate in sorted((x for x in field if not math.isnan(x.score)), key=rank):
+    for candidate in sorted((x for x in points if not math.isnan(x.score)), key=rank):
         best.setdefault(candidate.algo, candidate)
     return list(best.values())
 
