@@ -9,7 +9,8 @@
     python tests/benchmarks/bench_cnnex.py resnet   (needs transformers, scikit-image, scikit-learn)
 
 `--data` is a name or a folder, as for the command. Times on one thread are CPU time, and the others
-need an idle machine. `--out FILE` also writes the table as CSV.
+need an idle machine. `--out FILE` also writes the table as CSV. To hold numba to AVX2, set an empty
+NUMBA_CPU_FEATURES as well as NUMBA_CPU_NAME=haswell.
 """
 
 import argparse
@@ -195,7 +196,7 @@ def with_peak(function, *arguments):
 def whole_job(kind, source, threads):
     timed, images = use(threads), sets.load(source)
     noisy = [images.noisy(condition) for condition in CONDITIONS]
-    few = {"train": images.train[:200], "validation": images.validation[:100]}
+    few = {"train": images.train[:400], "validation": images.validation[:100]}
     warm = kind(replace(images, **few))  # compile, and fill the libraries' caches
     warm.train(1), warm.learn(), warm.choose()
     side, scores = kind(images), []

@@ -9,7 +9,12 @@ ADDED: dict[str, dict[str, Any]] = {
     "wiring_cost": {"favour_strong": False, "annealing": 1.0},
     "patch_size": {"adaptation_px": 0.0},
     "adaptation_ms": {"front_end": "filterbank", "frame_ms": 10.0, "window_ms": 25.0},
-    "regulariser": {"device": "auto", "variable": None, "image_axis": "auto"},
+    "regulariser": {
+        "device": "auto",
+        "variable": None,
+        "image_axis": "auto",
+        "class_order": "text",
+    },
     "unit_axis": {
         "slice_axis": "auto",
         "origin": "learned",

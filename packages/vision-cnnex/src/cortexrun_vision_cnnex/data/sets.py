@@ -123,10 +123,8 @@ def load(source: str, reading: Reading | None = None, *, trained: bool = False) 
     """
     reading = reading or Reading()
     contents = _read(source, reading, trained)
-    if reading != Reading() and not contents.layout:
-        contents.warnings.append(
-            "--side, --variable, --image-axis and --class-order act only on class folders."
-        )
+    if reading != Reading(class_order=reading.class_order) and not contents.layout:
+        contents.warnings.append("--side, --variable and --image-axis act only on class folders.")
     parts = [contents.train, *([contents.test] if contents.test else [])]
     digest = hashlib.sha256()
     for images, labels in parts:

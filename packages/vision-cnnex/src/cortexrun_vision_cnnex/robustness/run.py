@@ -150,14 +150,14 @@ def _families(
 def _data_notes(data: ImageSet) -> list[str]:
     counts = [len(split.labels) for split in (data.train, data.validation, data.test)]
     sizes = "{:,} training, {:,} validation and {:,} test images of {} x {} pixels."
-    listed = [f"{output}: {name}" for output, name in data.class_names.items()]
+    listed = [f"{output} is {name!r}" for output, name in data.class_names.items()]
     if len(listed) > PRINTED_CLASSES:
         listed[PRINTED_CLASSES:] = ["and the rest in classes.csv"]
     return [
         sizes.format(*counts, *data.test.images.shape[2:]),
         *filter(None, [data.folder_note]),
-        f"{len(data.class_names):,} classes, each after its number among the network's "
-        f"{data.classes:,} outputs. {', '.join(listed)}.",
+        f"{len(data.class_names):,} classes, for the network's {data.classes:,} outputs: "
+        f"{', '.join(listed)}.",
     ]
 
 
