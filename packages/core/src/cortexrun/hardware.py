@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import gc
+import os
 import platform
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -16,14 +19,27 @@ _LARGEST_STACK = 256
 
 
 def device(name: str = "auto") -> torch.device:
-    """Return the device that `--device` names."""
+    """Return the device that `--device` names. Auto takes a GPU only if it runs a kernel."""
     if name not in ("auto", "cpu", "cuda"):
         raise InputError(f"--device {name!r}: choose auto, cpu or cuda.")
     if name == "cuda" and not torch.cuda.is_available():
         raise InputError(
             "--device cuda: torch finds no CUDA device. Install a CUDA build, or use --device cpu."
         )
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+    if name == "cpu" or not torch.cuda.is_available():
+        return torch.device("cpu")
+    try:
+        torch.ones(1, device="cuda").add_(1).item()  # a build lacks kernels for the oldest cards
+    except RuntimeError as error:
+        cause = f"torch cannot compute on this GPU ({str(error).splitlines()[0]})."
+        advice = (
+            f"{cause} Free it or install a build of torch that supports it, or use --device cpu."
+        )
+        if name == "cuda":
+            raise InputError(f"--device cuda: {advice}") from error
+        warnings.warn(f"The CPU is used, since {advice}", stacklevel=1)
+        return torch.device("cpu")
+    return torch.device("cuda")
 
 
 def describe(device: torch.device) -> str:
@@ -92,11 +108,15 @@ def low_precision(device: torch.device, precision: str = "auto") -> torch.dtype:
 
 
 def free_bytes(device: torch.device) -> int:
-    """Return the memory at hand for working on many models at once. A CPU gains nothing by it."""
+    """Return the memory at hand for working on many models at once. A CPU gains nothing by it.
+
+    CORTEXRUN_GPU_SHARE is the number of workers on the GPU, each of which takes only its share.
+    """
     if device.type != "cuda":
         return 0
     cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-    return int(torch.cuda.mem_get_info(device)[0] + cached)
+    workers = max(1, int(os.environ.get("CORTEXRUN_GPU_SHARE") or 1))
+    return int(torch.cuda.mem_get_info(device)[0] + cached) // workers
 
 
 def stack_size(device: torch.device, bytes_per_model: int) -> int:
@@ -190,14 +210,26 @@ def replayed(step: Callable[..., None], device: torch.device) -> Callable[..., N
                 step(*inputs)
             torch.cuda.current_stream().wait_stream(stream)
             return
-        if calls == _WARM_UP_CALLS + 1:  # capturing records the step without running it
-            with torch.cuda.graph(graph, stream=stream):
-                step(*buffers)
         for buffer, tensor in zip(buffers, inputs, strict=True):
             buffer.copy_(tensor)
+        if calls == _WARM_UP_CALLS + 1:  # capturing records the step without running it
+            with _no_collection(), torch.cuda.graph(graph, stream=stream):
+                step(*buffers)
         graph.replay()
 
     return replay
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Pause the garbage collector: freeing another graph during a capture would spoil it."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def _suits_onednn(a: torch.Tensor, b: torch.Tensor, add: torch.Tensor | None) -> bool:

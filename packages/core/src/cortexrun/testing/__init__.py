@@ -8,5 +8,6 @@ For its fixtures, put `pytest_plugins = ["cortexrun.testing.fixtures"]` in your 
 """
 
 from cortexrun.testing.conformance import NotRunWarning, check, components
+from cortexrun.testing.pretend_device import DeviceFault, pretend_gpu
 
-__all__ = ["NotRunWarning", "check", "components"]
+__all__ = ["DeviceFault", "NotRunWarning", "check", "components", "pretend_gpu"]
