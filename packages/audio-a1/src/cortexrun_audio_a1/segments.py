@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+import numba
 import numpy as np
 
 from cortexrun import InputError
@@ -94,12 +95,17 @@ def cut_segments(
         if complete <= 0:
             continue
         ready = int(np.searchsorted(starts, first + complete))
-        by_channel = np.ascontiguousarray(held.T)
-        for row, start in zip(
-            rows[done:ready].tolist(), (starts[done:ready] - first).tolist(), strict=True
-        ):
-            out[row] = by_channel[:, start : start + length]
+        _copy_windows(held.T.copy(), starts[done:ready] - first, out, rows[done:ready])
         held, first, done = held[complete:], first + complete, ready
         if done == len(starts):
             return
     raise InputError("A recording became shorter while it was being read. Run the command again.")
+
+
+@numba.njit(nogil=True, cache=True)
+def _copy_windows(sheet: np.ndarray, starts: np.ndarray, out: np.ndarray, rows: np.ndarray) -> None:
+    for index, start in enumerate(starts):
+        for channel in range(len(sheet)):
+            source, target = sheet[channel, start:], out[rows[index], channel]
+            for frame in range(len(target)):
+                target[frame] = source[frame]

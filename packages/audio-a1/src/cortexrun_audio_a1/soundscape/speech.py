@@ -46,7 +46,12 @@ def _phones(p: Parameters, rng: np.random.Generator) -> Iterator[_Phone]:
 
 def scene(index: int, p: Parameters, synth: Synthesiser) -> np.ndarray:
     """Return the short-time spectra of clip number `index`: low and high voices take turns."""
-    phones = np.array([phone for _, phone in zip(range(200), _phones(p, synth.rng), strict=False)])
+    spoken_s, said = 0.0, []
+    for phone in _phones(p, synth.rng):
+        said.append(phone)
+        if (spoken_s := spoken_s + phone.seconds * p["phone_length"]) > SECONDS[-1] + FRAME_S:
+            break
+    phones = np.array(said)
     current = np.searchsorted(np.cumsum(phones[:, 0]) * p["phone_length"], SECONDS)
     tracks = phones[current, 1:].T
     frame_ms = 1000 * FRAME_S

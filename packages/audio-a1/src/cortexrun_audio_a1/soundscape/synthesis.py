@@ -4,6 +4,7 @@ A track is a value for each frame, (FRAMES,).
 """
 
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -21,6 +22,8 @@ SECONDS = np.arange(FRAMES) * FRAME_S
 EQUALISER_HZ = (300, 480, 770, 1200, 2000, 3100, 5000, 6500, 8000)
 # Above 10 kHz, this slope gives the simulated nature the long-term spectrum of real recordings.
 TREBLE_DB_PER_OCTAVE = -14.0
+_DENSITIES = np.geomspace(0.12, 2.5, 12, dtype=np.float32)  # of colours, in cycles an octave
+_COLOUR_GAINS = 1 / np.sqrt(_DENSITIES * np.sum(1 / _DENSITIES))
 
 
 def gain(db: ArrayLike) -> np.ndarray:
@@ -36,7 +39,7 @@ class Synthesiser:
 
     def __init__(self, rng: np.random.Generator, rate: int) -> None:
         self.rng, self._rate, self._hop = rng, rate, round(FRAME_S * rate)
-        size = 2 * self._hop
+        self._noises, size = 0, 2 * self._hop
         self.hz = np.maximum(fft.rfftfreq(size, 1 / rate), 40).astype(np.float32)
         self.octaves = np.log2(self.hz / 1000)
         # Applied on the way in and on the way out, so that half-overlapping frames sum to one.
@@ -49,10 +52,18 @@ class Synthesiser:
         return gain(np.interp(np.log(self.hz), np.log(EQUALISER_HZ), levels) + treble)
 
     def noise(self) -> np.ndarray:
-        """Return the spectra of white noise, as loud as `buzz`."""
-        wave = self.rng.random((FRAMES + 1) * self._hop, np.float32)
-        wave -= 0.5
-        return self._analyse(wave, 12**0.5)
+        """Return the spectra of white noise, as loud as `buzz`.
+
+        A clip's sources share one noise, each at its own delay. Up to four lie over a second apart,
+        and so are unrelated within any shorter stretch.
+        """
+        self._noises += 1
+        return np.roll(self._white, self._noises * (FRAMES // 4 + 1), axis=0)
+
+    @cached_property
+    def _white(self) -> np.ndarray:
+        wave = self.rng.random(FRAMES * self._hop, np.float32) - 0.5
+        return self._analyse(np.r_[wave, wave[: self._hop]], 12**0.5)  # a loop without a seam
 
     def buzz(self, pitch_hz: np.ndarray) -> np.ndarray:
         """Return the spectra of equal harmonics of the track `pitch_hz`, at an RMS of 1."""
@@ -62,14 +73,13 @@ class Synthesiser:
         totals = first * self._hop + slope * self._hop * (self._hop - 1) / 2
         before = (np.cumsum(totals) - totals) % 1
         steps = np.arange(self._hop)
-        powers = np.array([steps**0, steps + 1, steps * (steps + 1) / 2])
-        cycles = np.column_stack([before, first, slope]) @ powers
-        cycles -= np.rint(cycles)
-        half_angle = cycles.astype(np.float32) * np.float32(np.pi)
+        terms = np.column_stack([before, first, slope]).astype(np.float32)
+        cycles = terms @ np.array([steps**0, steps + 1, steps * (steps + 1) / 2], np.float32)
+        half_angle = (cycles - np.rint(cycles)) * np.float32(np.pi)
         half_angle[half_angle == 0] = 1e-9
         # The closed form of a sum of cosines, stopping short of the Nyquist frequency.
-        pitch = np.column_stack([first, slope]) @ np.array([steps**0, steps], np.float64)
-        doubled = 2 * np.maximum(np.floor((0.49 / pitch).astype(np.float32)), 1)
+        pitch = terms[:, 1:] @ np.array([steps**0, steps], np.float32)
+        doubled = 2 * np.maximum(np.floor(0.49 / pitch), 1)
         wave = np.sin((doubled + 1) * half_angle) / np.sin(half_angle) - 1
         return self._analyse((wave / np.sqrt(doubled)).ravel())
 
@@ -85,11 +95,9 @@ class Synthesiser:
 
     def colour(self, count: int = 1) -> np.ndarray:
         """Return random spectral shapes of about unit spread, mostly broad: (count, bins)."""
-        density = np.geomspace(0.12, 2.5, 12)
-        weights = self.rng.standard_normal((count, 2, 12)) * density**-0.5
-        angle = 2 * np.pi * np.outer(density, self.octaves)
-        shapes = weights[:, 0] @ np.cos(angle) + weights[:, 1] @ np.sin(angle)
-        return (shapes / np.sqrt(np.sum(1 / density))).astype(np.float32)
+        weights = self.rng.standard_normal((count, 2, len(_DENSITIES)), np.float32) * _COLOUR_GAINS
+        angle = 2 * np.pi * np.outer(_DENSITIES, self.octaves)
+        return weights[:, 0] @ np.cos(angle) + weights[:, 1] @ np.sin(angle)
 
     def reverberate(self, spectra: np.ndarray, level_db: float, decay_s: float) -> np.ndarray:
         """Add a diffuse tail, `level_db` below the sound, whose power falls by e in `decay_s`."""
