@@ -11,7 +11,7 @@ from common import fill, table
 import cortexrun
 
 SENSES = {"vision-rf": "V1", "audio-a1": "A1", "touch-s1": "S1"}
-NOT_SHOWN = ["±", "Peak (Hz)", "Sweeps floor", "Mass floor"]
+NOT_SHOWN = ["±", "Peak (Hz)", "FM direction floor", "Mass floor"]
 
 
 def spelt(value, heading):

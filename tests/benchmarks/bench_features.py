@@ -26,7 +26,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from workloads import clock, linked, peak_mb, run_command, write_gloves, write_images, write_sound
+from workloads import clock, copied, peak_mb, run_command, write_gloves, write_images, write_sound
 
 import cortexrun
 from cortexrun import hardware, registry
@@ -97,12 +97,12 @@ def start_up(size):
 def decoding(size):
     for suffix in (".flac", ".ogg"):
         clip = once(write_sound, size.shared / f"clip{suffix}", 6)
-        folder, sounds = linked([clip], size.work / suffix[1:], size(50)), Sounds(frames=22)
+        folder, sounds = copied([clip], size.work / suffix[1:], size(50)), Sounds(frames=22)
         corpus, row = sounds.corpus(str(folder)), f"Sampling 5 minutes of {suffix}, 5,000 segments"
         yield size.call(row, sounds.sample, corpus, size(5000), 0)
     for suffix in (".iml", ".png", ".jpg"):
         originals = once(write_images, size.shared, suffix)
-        folder, images = linked(originals, size.work / suffix[1:], size(20)), Images(patch_size=18)
+        folder, images = copied(originals, size.work / suffix[1:], size(20)), Images(patch_size=18)
         corpus, row = images.corpus(str(folder)), f"Sampling 20 {suffix} images, 100,000 patches"
         yield size.call(row, images.sample, corpus, size(100_000), 0)
 
@@ -113,7 +113,7 @@ def grasps(size):
 
 def photographs(size):
     neutral, *originals = once(write_gloves, size.shared)
-    folder = linked(originals, size.work / "gloves", size(12))
+    folder = copied(originals, size.work / "gloves", size(12))
     row = "12 glove photographs (the paper has 1,248)"
     yield size.call(f"Mapping {row}", contact_maps, sorted(folder.iterdir()), neutral, size=56)
     yield from size.command(f"`touch-maps`, {row}", "touch-maps", data=folder, neutral=neutral)

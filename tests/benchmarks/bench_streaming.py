@@ -4,7 +4,7 @@ python tests/benchmarks/bench_streaming.py [sound] [images]
 
 The sound is ten files of an hour each (simulated, stereo WAV at 44.1 kHz), and the images are 4,000
 in van Hateren's format. workloads.py says how they are made. Settings are the defaults, and the
-cache starts empty. The temporary folder needs 2 GB.
+cache starts empty. The temporary folder needs 14 GB.
 """
 
 import subprocess
@@ -12,19 +12,19 @@ import sys
 import tempfile
 from pathlib import Path
 
-from workloads import capped, linked, run_command, write_images, write_sound
+from workloads import capped, copied, run_command, write_images, write_sound
 
 CAP_BYTES = 4 * 10**9
 
 
 def sound(work):
     hour = write_sound(work / "hour.wav", 3600)
-    return "Ten hours of sound", "audio-a1", linked([hour], work / "corpus", 10)
+    return "Ten hours of sound", "audio-a1", copied([hour], work / "corpus", 10)
 
 
 def images(work):
     originals = write_images(work, ".iml")
-    return "4,000 images of 1536 x 1024", "vision-rf", linked(originals, work / "corpus", 4000)
+    return "4,000 images of 1536 x 1024", "vision-rf", copied(originals, work / "corpus", 4000)
 
 
 def main():

@@ -1,7 +1,6 @@
 """Corpora of any size for the benchmarks, and a way to time the command. Linux only.
 
-A corpus is a few distinct files and hard links to them. cortex-run opens, checksums and decodes
-every name, so the links save only disk space and the wait for a disk.
+A corpus is copies of a few distinct files. Links would not do: a linked file counts once.
 """
 
 import itertools
@@ -9,6 +8,7 @@ import json
 import os
 import resource
 import runpy
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -37,11 +37,11 @@ def clock():
     return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
-def linked(originals, folder, count):
-    """Fill a new folder with `count` names for the original files, taken in turn."""
+def copied(originals, folder, count):
+    """Fill a new folder with `count` copies of the original files, taken in turn."""
     folder.mkdir()
     for index, original in zip(range(count), itertools.cycle(originals)):
-        (folder / f"{index:05}{original.suffix}").hardlink_to(original)
+        shutil.copyfile(original, folder / f"{index:05}{original.suffix}")
     return folder
 
 

@@ -70,8 +70,8 @@ class AudioA1(SaxeSense):
         "temporal_peak_hz": "Peak (Hz)",
         "spectral_mtf_db": "Spectral (dB)",
         "width_slope": "Slope",
-        "asymmetry_l1": "Sweeps L1",
-        "asymmetry_l1_floor95": "Sweeps floor",
+        "asymmetry_l1": "FM direction L1",
+        "asymmetry_l1_floor95": "FM direction floor",
         "localisation": "Localisation",
     }
     ablations = {

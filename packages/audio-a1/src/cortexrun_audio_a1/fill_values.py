@@ -43,4 +43,4 @@ def _find_held(track: np.ndarray, length: int) -> int | None:
 def _lies_apart(sound: np.ndarray, value: float) -> bool:
     """Say whether `sound` keeps changing, and stays well away from `value`."""
     changing = np.count_nonzero(np.diff(sound)) > len(sound) / 2
-    return changing and bool(abs(value - sound.mean()) > max(_LOUD, 2.5 * sound.std()))
+    return bool(changing and abs(value - sound.mean()) > max(_LOUD, 2.5 * sound.std()))
