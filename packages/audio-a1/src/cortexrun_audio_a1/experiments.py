@@ -5,6 +5,7 @@ from cortexrun.toolkit import Published, SaxeSense
 from cortexrun_audio_a1.datasets import Sounds
 from cortexrun_audio_a1.recorded import RecordedStrfs
 from cortexrun_audio_a1.sources import SIMULATED
+from cortexrun_audio_a1.speaker import Speaker
 
 _PAPER_SIZE = {
     "algo": "sparse-rbm",
@@ -21,6 +22,7 @@ class AudioA1(SaxeSense):
 
     name = "audio-a1"
     dataset = Sounds
+    presentation = Speaker
     recording = RecordedStrfs
     presets = {
         "best": Preset(  # chosen from docs/sweeps/audio-a1.toml

@@ -8,7 +8,9 @@ import tempfile
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
+from cortexrun import registry
 from cortexrun.errors import InputError
 from cortexrun.findings import Findings, timed
 from cortexrun.learners.model import Model
@@ -31,6 +33,39 @@ class Result(Findings):
         from cortexrun.reports.html import result_html
 
         return result_html(self)
+
+    def respond(
+        self,
+        stimuli: Any,
+        *,
+        rate: float | None = None,
+        level: float | None = None,
+        layer: str = "code",
+        stride: int | None = None,
+    ) -> Any:
+        """Show raw stimuli to the run's receptors, whitening and units; numpy or torch in and out.
+
+        Images give (images, units, rows, columns), with units `stride` pixels apart: by default
+        half a field. Waveforms at `rate` Hz give (sounds, units, frames), and contact maps (maps,
+        units). Each is taken relative to its own level, unless `level` gives one for all. `layer`
+        is the learner's own code, the linear drive, the firing rate or the receptors.
+        """
+        subject = self.sense().subject(self, (layer,), stride)
+        responses = subject.respond(stimuli, rate=rate, level=level)[layer]
+        return responses.to(stimuli.device) if hasattr(stimuli, "detach") else responses.numpy()
+
+    def sense(self) -> Any:
+        """Return the Sense class whose stimuli this result's model learned from."""
+        if self.model is None:
+            inner = f" Use one of its runs: {', '.join(self.children)}." if self.children else ""
+            raise InputError(f"{self.title!r} holds no model that could respond.{inner}")
+        kind = registry.experiment(self.settings.get("experiment", ""))
+        # Another experiment's run, as of altered rearing, has all the settings of its dataset.
+        for sense in (kind, *registry.experiments().values()):
+            dataset = getattr(sense, "dataset", None)
+            if dataset and (sense is kind or dataset.model_fields.keys() <= self.settings.keys()):
+                return sense
+        raise InputError(f"The sense of {self.title!r} is not installed. Install its package.")
 
     def save(self, folder: str | Path, *, overwrite: bool = False, report: bool = True) -> Path:
         """Write the run folder, which appears whole or not at all, and return its path."""

@@ -1,11 +1,13 @@
 """What a plugin may use beyond `cortexrun` itself: the parts that commands are built from."""
 
+from cortexrun.commands.model_settings import ModelSettings
 from cortexrun.commands.saxe2011.senses import SAXE_CITATION, Published, SaxeSense
 from cortexrun.components import combine, flag
 from cortexrun.findings import borrow_figures, timed
 from cortexrun.interfaces.analysis import Curves
 from cortexrun.interfaces.dataset import Fusible, Overlapping, Tileable
 from cortexrun.interfaces.experiment import Device, File, Names, Seed
+from cortexrun.interfaces.presentation import Presentation, Receptors
 from cortexrun.interfaces.probes import Respond, responses
 from cortexrun.learners.model import fit_model
 from cortexrun.learners.rules.controls import Random
@@ -18,6 +20,9 @@ from cortexrun.senses.pipeline import Fitted, Pipeline
 from cortexrun.senses.scoring import file_sources
 from cortexrun.senses.sense import senses
 from cortexrun.senses.training_set import Prepared, TrainingSet, halved, mixed
+from cortexrun.subjects.network import NetworkSubject
+from cortexrun.subjects.run import RunSubject
+from cortexrun.subjects.subject import Subject, as_numpy
 from cortexrun.support import cache
 from cortexrun.support.cache import Entry, cached, code_checksum, digest
 from cortexrun.support.exports import on_first_use
@@ -41,21 +46,28 @@ __all__ = [
     "File",
     "Fitted",
     "Fusible",
+    "ModelSettings",
     "Names",
+    "NetworkSubject",
     "Overlapping",
     "Pipeline",
     "Plan",
     "Prepared",
+    "Presentation",
     "Published",
     "Random",
+    "Receptors",
     "Respond",
+    "RunSubject",
     "SaxeSense",
     "Seed",
+    "Subject",
     "Tileable",
     "TrainingSet",
     "Verdict",
     "Whitening",
     "WhiteningSettings",
+    "as_numpy",
     "block_means",
     "borrow_figures",
     "cache",

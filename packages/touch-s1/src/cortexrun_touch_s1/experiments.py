@@ -9,6 +9,7 @@ from cortexrun.lazy import np, pd
 from cortexrun.toolkit import Published, SaxeSense, Seed, timed
 from cortexrun_touch_s1.datasets import SIMULATED, ContactMaps, RecordedFields
 from cortexrun_touch_s1.settings import MapSettings
+from cortexrun_touch_s1.stimulator import Stimulator
 
 PAPER_SIZE = {
     "algo": "sparse-autoencoder",
@@ -25,6 +26,7 @@ class TouchS1(SaxeSense):
 
     name = "touch-s1"
     dataset = ContactMaps
+    presentation = Stimulator
     recording = RecordedFields
     presets = {
         "best": Preset(  # the winners of docs/sweeps/touch-s1*.toml

@@ -11,6 +11,7 @@ from cortexrun.lazy import np
 from cortexrun.toolkit import Published, SaxeSense
 from cortexrun_vision_rf.datasets import Images
 from cortexrun_vision_rf.histograms import FIVE
+from cortexrun_vision_rf.screen import Screen
 from cortexrun_vision_rf.units import require_measurable
 
 
@@ -88,6 +89,7 @@ class VisionRF(SaxeSense):
 
     name = "vision-rf"
     dataset = Images
+    presentation = Screen
     recording = RecordedMaps
     presets = {"best": _BEST, "paper": _PAPER}
     selection = (*(f"{measure.name}_l1" for measure in FIVE), "shape_l1")

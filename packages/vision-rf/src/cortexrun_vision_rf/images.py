@@ -17,10 +17,11 @@ def read_images(
 
     Colour becomes luminance and alpha is ignored. The arguments are those of `read_pictures`.
     """
-    return map(_grey, read_pictures(path, variable, axis, gaps=gaps))
+    return map(to_grey, read_pictures(path, variable, axis, gaps=gaps))
 
 
-def _grey(pixels: np.ndarray) -> np.ndarray:
+def to_grey(pixels: np.ndarray) -> np.ndarray:
+    """Return the luminance (rows, columns) of an image whose channels, if any, come last."""
     if pixels.ndim == 3:
         pixels = pixels[..., :3] @ _LUMINANCE if pixels.shape[2] >= 3 else pixels[..., 0]
     return np.array(pixels, dtype=np.float32, order="C")

@@ -25,6 +25,7 @@ from cortexrun.interfaces.experiment import (
     Names,
     Seed,
 )
+from cortexrun.interfaces.presentation import Presentation
 from cortexrun.learners.adapters import find_learner
 from cortexrun.learners.base import Learner
 from cortexrun.learners.whitening import WhiteningSettings
@@ -33,6 +34,7 @@ from cortexrun.senses import scoring
 from cortexrun.senses.batching import run_together
 from cortexrun.senses.pipeline import Pipeline
 from cortexrun.senses.training_set import TrainingSet, halved
+from cortexrun.subjects.run import RunSubject
 from cortexrun.support.groups import grouped
 from cortexrun.support.user_code import file_of
 
@@ -59,6 +61,8 @@ class Sense(Experiment):
     dataset: ClassVar[type[Dataset]]
     recording: ClassVar[type[Recording] | None] = None
     """What `measure` needs to know of fields from elsewhere."""
+    presentation: ClassVar[type[Presentation] | None] = None
+    """How raw stimuli reach a model, which `respond` and `probe` need."""
     presets: ClassVar[Mapping[str, Preset]]
     selection: ClassVar[tuple[str, ...]] = ()
     """The scores by which a sweep chooses its best model."""
@@ -126,6 +130,29 @@ class Sense(Experiment):
     def _check_parts(self) -> Self:
         self.part(self.dataset), self.learner(), self.analyses()
         return self
+
+    @classmethod
+    def presenter(cls) -> type[Presentation]:
+        """Return the sense's Presentation, or say that it has none."""
+        if cls.presentation is None:
+            raise InputError(
+                f"{cls.name} cannot be shown raw stimuli: it has no `presentation`. Give samples "
+                "to `result.model.transform` instead."
+            )
+        return cls.presentation
+
+    @classmethod
+    def default_dataset(cls, **settings: Any) -> Dataset:
+        """Return the dataset of the default preset, or that of a run with these settings."""
+        given = {**cls.presets["best"].settings, **settings}
+        return cls.dataset.build({k: x for k, x in given.items() if k in cls.dataset.model_fields})
+
+    @classmethod
+    def subject(cls, run: Result, layers: tuple[str, ...], stride: int | None = None) -> RunSubject:
+        """Return a run of this sense behind its own receptors."""
+        assert run.model is not None
+        receptors = cls.presenter()().receptors(cls.default_dataset(**run.settings), run)
+        return RunSubject(run.title, layers, receptors, run.data, "cpu", run.model, stride)
 
     def learner(self) -> Learner:
         """Return the learner, with its settings."""
