@@ -30,6 +30,7 @@ def inputs(toy, tmp_path, monkeypatch):
         "measure": {"sense": "toy", "file": "run/fields.npy"},
         "compare": {"runs": ["run"]},
         "rerun": {"stored": "run"},
+        "redraw": {"folder": "run"},
         "sweep": {"file": "toy.toml"},
         "transfer": {"sweeps": ["toy", "other-toy"], "seeds": 1},
         "leaderboard": {"senses": ["toy"], "algos": ["ica", "random"], "seeds": 2},

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cortexrun
-from cortexrun.learners import stack
+from cortexrun.learners import training
 
 pytestmark = pytest.mark.usefixtures("toy")
 
@@ -52,7 +52,7 @@ def test_a_learner_that_fails_comes_last_and_says_why(command, tmp_path):
 
 
 def test_a_tie_and_a_fit_that_had_not_converged_are_named(command, tmp_path, monkeypatch):
-    monkeypatch.setattr(stack, "_converged", lambda *_: False)
+    monkeypatch.setattr(training, "_converged", lambda *_: False)
     twin = tmp_path / "twin.py"
     twin.write_text("from cortexrun.learners.rules.ica import Ica")
     algos = ("--algos", "random", "ica", f"{twin}:Ica")

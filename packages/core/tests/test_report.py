@@ -4,6 +4,7 @@ import errno
 import itertools
 import re
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,8 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.text import Text
 
-from cortexrun import InputError, Result, Score
+import cortexrun
+from cortexrun import InputError, Result, Score, Table
 from cortexrun.figures import Figure, Heatmap, Mosaic, Plot, Series
 from cortexrun.reports import drawing
 
@@ -136,3 +138,34 @@ def test_a_full_disk_while_drawing_is_named(tmp_path, monkeypatch):
     with pytest.raises(InputError, match=r"No space left on device\. Free space"):
         result.save(tmp_path / "run")
     assert list(tmp_path.iterdir()) == []
+
+
+def test_redraw_replaces_labels_and_keeps_the_run_as_it_was(tmp_path):
+    panel = Plot(series=[line()], xlabel="Weight (peak = 1)")
+    figures = [Figure(name="f", title="F", panels=[panel])]
+    Result("T", figures=figures, settings={"seed": 3}).save(tmp_path / "run", report=False)
+    labels = ["model=Mouse <V1> #1 $", "Weight (peak = 1)=w = 1"]
+    cortexrun.run("redraw", folder=tmp_path / "run", labels=labels, out=tmp_path / "new")
+    shown = {x.text for x in ElementTree.parse(tmp_path / "new/figures/f.svg").iter()}
+    assert {"Mouse <V1> #1 $", "w = 1"} <= shown
+    assert cortexrun.load(tmp_path / "new").settings == {"seed": 3}
+    with pytest.raises(InputError, match=r"one of .*model"):
+        cortexrun.run("redraw", folder=tmp_path / "run", labels="modle=x")
+
+
+def test_a_wide_table_is_shown_in_blocks_that_each_name_their_rows():
+    rows = pd.DataFrame(
+        {"Measure": ["m"]} | {f"run{i}": [f"{i} (0.451 to 0.573)"] for i in range(12)}
+    )
+    page = Result("T", tables={"wide": Table(rows, "Wide")})._repr_html_()
+    assert page.count("<th>Measure</th>") == 2
+    assert re.findall(r"<td>(\d+) ", page) == [str(i) for i in range(12)]
+
+
+@pytest.mark.usefixtures("toy")
+def test_a_run_prints_first_how_near_the_cells_it_is_and_defines_its_terms(command, tmp_path):
+    np.save(tmp_path / "mine.npy", cortexrun.run("toy").fields)
+    _, printed, _ = command("measure", "toy", tmp_path / "mine.npy", "--out", tmp_path / "out")
+    assert printed.splitlines()[1].startswith("These fields match the cells")
+    assert "learning" not in printed
+    assert all(x in " ".join(printed.split()) for x in ("L1 is the distance", "sampling floor"))

@@ -102,3 +102,12 @@ def test_a_score_is_judged_against_its_control_by_both_intervals(goal, control, 
 )
 def test_verdicts(paper, verdict):
     assert judge(Score(name="x", label="X", value=5, low=4, high=6, paper=paper)).verdict == verdict
+
+
+@pytest.mark.parametrize(("members", "units"), [(2, 2), (0, 30), (17, 40)])
+def test_a_share_has_wilsons_interval(members, units):
+    from scipy.stats import binomtest
+
+    expected = binomtest(members, units).proportion_ci(method="wilson")
+    found = stats.share_interval(np.arange(units) < members)
+    assert found == pytest.approx([members / units, *expected], abs=1e-6)

@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -192,3 +193,34 @@ def test_a_learners_name_stays_text(tmp_path, monkeypatch):
     assert "<script>" not in page
     for name in ("sweep", "winners"):
         assert pd.read_csv(f"out/{name}.csv").iloc[0, 0] == "'=<script>.py:Pca"
+
+
+def test_winners_are_judged_afresh_and_every_setting_that_differs_is_named(tmp_path):
+    plan = {"experiment": "toy", "settings": {"noise_floor": 5, "units": 8}}
+    plan["grid"] = {"algo": ["kmeans", "random", "ica"]}
+    result = cortexrun.sweep(plan, tmp_path / "sweep")
+    winners = result.tables["winners"].rows
+    assert winners["Fresh"].is_monotonic_increasing
+    assert f"{winners['Learner'][0]} ({winners['Fresh'][0]:.3g})" in result.notes[0]
+    assert re.search(r"also differ in --noise-floor \(.*ica 0", result.notes[0])
+    for algo in ("kmeans", "ica"):
+        assert set(cortexrun.run("toy", algo=algo).citations) <= set(result.citations)
+
+
+def test_a_lead_in_the_sweep_alone_is_undecided(tmp_path):
+    (tmp_path / "twin.py").write_text("from cortexrun.learners.rules.controls import Random")
+    grid = {"algo": ["random", f"{tmp_path}/twin.py:Random"]}
+    for seeds in (0, 2):
+        plan = {"experiment": "toy", "grid": grid, "selection": {"fresh_seeds": seeds}}
+        assert cortexrun.sweep(plan, tmp_path / str(seeds)).notes[0].startswith("Undecided")
+
+
+def test_no_winner_is_chosen_among_scores_against_different_cells(tmp_path):
+    for name, low in (("a", 0.1), ("b", 0.5)):
+        pd.DataFrame({"focus": np.linspace(low, 1, 30)}).to_csv(
+            tmp_path / f"{name}.csv", index=False
+        )
+    grid = {"cells": [str(tmp_path / "a.csv"), str(tmp_path / "b.csv")]}
+    result = cortexrun.sweep({"experiment": "toy", "grid": grid}, tmp_path / "sweep")
+    assert "different cells" in result.notes[0]
+    assert "winners" not in result.tables

@@ -221,7 +221,7 @@ def _by_neuron(runs: Sequence[Findings], score: Score) -> pd.Series | None:
 def _against_other_cells(score: Score) -> tuple[np.ndarray, float]:
     """Return a run's error against each resample of the cells, and a share of its variance.
 
-    That share is the units': it is the interaction in a table of resampled units against resampled cells.
+    That share is the units': the interaction of resampled units with resampled cells.
     """
     if isinstance(score.goal, float) and score.goal_sd > 0:
         goals = score.goal + score.goal_sd * _generator(score.name).standard_normal(_CELL_DRAWS)

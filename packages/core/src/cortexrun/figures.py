@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
@@ -122,3 +123,27 @@ class Figure(Data):
     section: str = ""
     simulated: bool | None = None
     """Whether to stamp it as made from simulated data. None: if any of its result's data is."""
+
+    def labels(self) -> list[str]:
+        """Return the panels' legend entries, axis labels, titles and named ticks."""
+        found: dict[str, str] = {}
+        for panel in self.panels:
+            _reworded(panel, lambda text: found.setdefault(text, text))
+        return [text for text in found if text]
+
+    def relabelled(self, changes: Mapping[str, str]) -> Figure:
+        """Return the figure with some of its `labels` replaced."""
+        panels = [_reworded(panel, lambda text: changes.get(text, text)) for panel in self.panels]
+        return self.model_copy(update={"panels": panels})
+
+
+def _reworded(part: Panel | Series, reword: Callable[[str], str]) -> Any:
+    changes: dict[str, Any] = {}
+    for name, value in part:
+        if name in ("title", "xlabel", "ylabel", "label", "tile_width"):
+            changes[name] = reword(value)
+        elif name in ("xticks", "yticks") and value:
+            changes[name] = {reword(text): place for text, place in value.items()}
+        elif name == "series":
+            changes[name] = [_reworded(series, reword) for series in value]
+    return part.model_copy(update=changes)

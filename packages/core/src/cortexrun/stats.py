@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from cortexrun.figures import Plot, Series
-from cortexrun.findings import Counts, Score
+from cortexrun.findings import Z95, Counts, Score
 from cortexrun.lazy import np
 
 if TYPE_CHECKING:
@@ -134,10 +134,17 @@ def _resamples(units: int, seed: int) -> np.ndarray:
     return counts.astype(np.min_scalar_type(counts.max()))
 
 
-def share_interval(members: np.ndarray, seed: int) -> np.ndarray:
-    """Return the share of units that are `members`, (units,), and the ends of its 95 % interval."""
-    found = bootstrap(lambda counts: counts @ members / len(members), len(members), seed)
-    return np.clip(found, 0, 1)
+def share_interval(members: np.ndarray) -> np.ndarray:
+    """Return the share of units that are `members`, (units,), and the ends of its 95 % interval.
+
+    It is Wilson's interval. Resampling would give no width where all the units agree, however few.
+    """
+    if not len(members):
+        return np.full(3, np.nan)
+    share, pull = members.mean(), Z95**2 / len(members)
+    reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4)
+    low, high = (share + pull / 2 + np.array([-reach, reach])) / (1 + pull)
+    return np.array([share, np.clip(low, 0, share), np.clip(high, share, 1)])
 
 
 def evenly(ordered: np.ndarray, most: int) -> np.ndarray:

@@ -3,6 +3,7 @@
 from cortexrun.commands.model_settings import ModelSettings
 from cortexrun.commands.saxe2011.senses import SAXE_CITATION, Published, SaxeSense
 from cortexrun.components import combine, flag
+from cortexrun.differences import Difference, differences
 from cortexrun.findings import borrow_figures, timed
 from cortexrun.interfaces.analysis import Curves
 from cortexrun.interfaces.dataset import Fusible, Overlapping, Tileable
@@ -42,6 +43,7 @@ __all__ = [
     "Curves",
     "Denoised",
     "Device",
+    "Difference",
     "Entry",
     "File",
     "Fitted",
@@ -76,6 +78,7 @@ __all__ = [
     "code_checksum",
     "combine",
     "denoise",
+    "differences",
     "digest",
     "file_of",
     "file_sources",

@@ -29,6 +29,11 @@ class Layout:
         return np.where(self.labels > TIP, self.labels - TIP, self.labels)
 
     @property
+    def width_label(self) -> str:
+        """The width of a map, for a scale bar."""
+        return f"{self.labels.shape[1] * self.mm_per_px:.3g} mm"
+
+    @property
     def has_digits(self) -> bool:
         return bool(np.isin(self.parts, DIGIT_NUMBERS).any())
 

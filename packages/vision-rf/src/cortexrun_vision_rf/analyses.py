@@ -88,7 +88,7 @@ class SimpleCells(PixelScale, Analysis):
                 "gabor_like_units": gabor_like,
                 "mean_gabor_r2": table["gabor_r2"].drop(list(fields.absent)).fillna(0).mean(),
             },
-            figures=[_mosaic(total), *five.figures, *shape.figures],
+            figures=[_mosaic(total, fields.values.shape[2], scale), *five.figures, *shape.figures],
             notes=notes,
             warnings=warnings,
             citations=[*five.citations, *shape.citations],
@@ -153,11 +153,12 @@ def _cells(fields: Fields) -> dict[str, np.ndarray]:
     return fields.cells.columns if fields.cells else {}
 
 
-def _mosaic(total: int) -> Figure:
+def _mosaic(total: int, side: int, arcmin_per_pixel: float) -> Figure:
+    angle = "" if math.isnan(arcmin_per_pixel) else f" ({side * arcmin_per_pixel / 60:.2g}°)"
     return Figure(
         name="fields",
         title="Receptive fields",
         caption=f"The first {min(total, 100)} of {total} units, each at its own scale.",
-        panels=[Mosaic(array="fields", palette="signed-grey")],
+        panels=[Mosaic(array="fields", palette="signed-grey", tile_width=f"{side} pixels{angle}")],
         columns=1,
     )

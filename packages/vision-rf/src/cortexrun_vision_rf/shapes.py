@@ -73,10 +73,13 @@ def compare(
     gabor_label = f"Gabor-like units (r2 above {GABOR_LIKE_R2})"
     shape_label = f"Gabor shape against {reference.label}"
     blob_label = f"Blobs among Gabor-like units against {reference.label}"
-    blobs = _percent("blob_percent", blob_label, is_blob(shapes), seed, real_blobs, paper_blobs)
+    blobs = _percent("blob_percent", blob_label, is_blob(shapes), real_blobs, paper_blobs)
+    blobs = blobs.model_copy(
+        update={"goal_sd": (real_blobs * (100 - real_blobs) / len(real)) ** 0.5}
+    )
     present = np.delete(gabor_like, list(absent))
     scores = [
-        _percent("gabor_like_percent", gabor_label, present, seed, goal="higher"),
+        _percent("gabor_like_percent", gabor_label, present, goal="higher"),
         score_histograms("shape_l1", shape_label, [(positions, reference)], seed, paper_l1),
         blobs.model_copy(update={"against": reference.label}),
     ]
@@ -121,11 +124,10 @@ def _percent(
     name: str,
     label: str,
     members: np.ndarray,
-    seed: int,
     goal: Literal["higher"] | float,
     paper: float = math.nan,
 ) -> Score:
-    value, low, high = 100 * share_interval(members, seed)
+    value, low, high = 100 * share_interval(members)
     return Score(
         name=name, label=label, value=value, low=low, high=high, unit="%", goal=goal, paper=paper
     )

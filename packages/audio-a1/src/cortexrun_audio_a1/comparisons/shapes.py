@@ -77,8 +77,9 @@ def _mosaic(fields: Fields, units: Population, best_hz: np.ndarray) -> Figure:
         columns=min(14, len(shown)),
         origin="lower",
         aspect=frames / channels,
-        xlabel=f"Time, earliest first ({1000 * frames * fields.geometry['frame_s']:g} ms a field)",
-        ylabel=f"Frequency ({units.centres_hz[0]:.0f} to {units.centres_hz[-1]:.0f} Hz)",
+        tile_width=f"{1000 * frames * fields.geometry['frame_s']:g} ms",
+        yticks={f"{units.centres_hz[i] / 1000:.2g}": i for i in (0, channels // 2, channels - 1)},
+        ylabel="Frequency in each field (kHz)",
     )
     return Figure(
         name="a1-fields",

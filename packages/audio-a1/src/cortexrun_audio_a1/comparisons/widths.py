@@ -6,7 +6,7 @@ import numpy as np
 
 from cortexrun import Fields, InputError, Measurement, Score
 from cortexrun.figures import Figure, Plot, Series
-from cortexrun.stats import YOUR_CELLS, bootstrap
+from cortexrun.stats import YOUR_CELLS, Z95, bootstrap
 from cortexrun_audio_a1 import physiology, tuning
 from cortexrun_audio_a1.comparisons.population import Population, per_unit, users_column
 
@@ -31,6 +31,7 @@ def measure(fields: Fields) -> Measurement:
         low=low,
         high=high,
         goal=goal,
+        goal_sd=(goal_high - goal_low) / (2 * Z95),
         against=label,
         paper=_slope(physiology.paper_widths_hz(), seed=0)[0],
     )

@@ -87,6 +87,7 @@ class Measure(FieldFile, Experiment):
             chance = scoring.measure_all(analyses, control)
             title = f"{self.sense}: the fields in {self.file}"
             result = scoring.gather(title, fields, found, chance)
+            result.figures = [x.relabelled({"model": "these fields"}) for x in result.figures]
             result.notes += [*these.notes, "The control is these fields with random phases."]
             if others:
                 theirs = scoring.measure_all(analyses, others.fields)

@@ -10,7 +10,7 @@ from typing import Any
 from cortexrun.findings import Findings, Score
 from cortexrun.lazy import pd
 
-_INTERVAL_KEY = "Intervals are 95 % bootstrap intervals over units."
+_INTERVAL_KEY = "Intervals are 95 % intervals over units; they leave out how far seeds vary."
 _L1_KEY = (
     "L1 is the distance between two histograms that each sum to 1: the sum of their differences "
     "over the bins, from 0 if they are equal to 2 if they do not overlap."

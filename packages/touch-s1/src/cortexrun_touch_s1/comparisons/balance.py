@@ -72,7 +72,7 @@ def measure(fields: Fields, settings: BalanceSettings) -> Measurement:
                 title="Excitation against inhibition on the fingertips",
                 caption="The fields (red excites, blue inhibits) and the size of their log "
                 "ratios, as in figures 3 and 14 to 17 of Saxe et al. End bins are open.",
-                panels=[_mosaic(tips, layout.mask), *folded],
+                panels=[_mosaic(tips, layout), *folded],
             ),
             Figure(
                 name="s1-signed",
@@ -93,10 +93,11 @@ def measure(fields: Fields, settings: BalanceSettings) -> Measurement:
     )
 
 
-def _mosaic(tips: np.ndarray, mask: np.ndarray) -> Mosaic:
+def _mosaic(tips: np.ndarray, layout: Layout) -> Mosaic:
     """Show nine fields, evenly spaced through the fingertips' units and then the rest."""
     order = np.argsort(np.where(tips > 0, tips, np.inf), kind="stable")
-    return Mosaic(tiles=evenly(order, 9).tolist(), columns=3, outline=mask.tolist())
+    tiles, outline = evenly(order, 9).tolist(), layout.mask.tolist()
+    return Mosaic(tiles=tiles, columns=3, outline=outline, tile_width=layout.width_label)
 
 
 def _close_ups(fields: np.ndarray, layout: Layout, tips: np.ndarray, ratio: np.ndarray) -> Figure:

@@ -28,6 +28,7 @@ def measure(fields: Fields, level: float) -> Measurement:
                 tiles=np.argsort(-found.peak_label[:MOST_TILES], kind="stable").tolist(),
                 columns=min(10, len(fields.values)),
                 outline=layout.mask.tolist(),
+                tile_width=layout.width_label,
             )
         ],
         columns=1,
@@ -54,7 +55,7 @@ def measure(fields: Fields, level: float) -> Measurement:
             "size_mm2": found.size_mm2,
         },
         scores=[
-            _single_digit_share(found.digits_spanned, fields.seed),
+            _single_digit_share(found.digits_spanned),
             _size_ratio(found.size_mm2, on_palm, on_digit, fields.seed),
         ],
         metrics={f"{place}_units": int(where.sum()) for place, where in places.items()}
@@ -67,8 +68,8 @@ def measure(fields: Fields, level: float) -> Measurement:
     )
 
 
-def _single_digit_share(spanned: np.ndarray, seed: int) -> Score:
-    value, low, high = share_interval(spanned[spanned > 0] == 1, seed)
+def _single_digit_share(spanned: np.ndarray) -> Score:
+    value, low, high = share_interval(spanned[spanned > 0] == 1)
     return Score(
         name="single_digit_share",
         label="Fields on a digit that keep to one",
