@@ -108,8 +108,7 @@ def ripple_transfer(
 def curve_error_db(curve: Curve, cells: Curve, limit: float) -> np.ndarray:
     """Return the RMS difference, (...,), on an even grid up to `limit` that both curves cover."""
     grid = np.linspace(0, min(curve.x[-1], cells.x[-1], limit), 64)
-    ours, theirs = (
-        db @ np.array([np.interp(grid, x, point) for point in np.eye(len(x))])
-        for x, db in (curve, cells)
-    )
+    places = np.interp(grid, curve.x, np.arange(len(curve.x)))
+    ours = curve.db @ np.maximum(1 - np.abs(places - np.arange(len(curve.x))[:, None]), 0)
+    theirs = np.interp(grid, *cells)
     return np.sqrt(np.mean((ours - theirs) ** 2, axis=-1))

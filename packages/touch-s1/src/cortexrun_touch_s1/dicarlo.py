@@ -1,6 +1,7 @@
 """Excitation and inhibition on a fingertip, after DiCarlo, Johnson and Hsiao (1998)."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy import ndimage
@@ -9,7 +10,7 @@ from cortexrun_touch_s1.layout import TIP, Layout
 
 BIN_MM = 0.4
 MAX_BINS = 1024  # along a side, which bounds how finely a large patch is split
-FOUR_NEIGHBOURS = np.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]])
+_BINS_AT_ONCE = 2**17
 
 
 @dataclass(frozen=True)
@@ -22,35 +23,49 @@ class Balance:
     mass_ratio: np.ndarray
 
 
-def clean(field: np.ndarray, threshold: float, least_island: float) -> np.ndarray:
-    """Zero the weak bins of a smoothed field, then its stray bins, then its small islands.
+def clean(fields: np.ndarray, threshold: float, least_island: float) -> np.ndarray:
+    """Zero the weak bins of smoothed fields (..., rows, columns), then stray bins, then islets.
 
-    A bin is weak below `threshold` times the peak magnitude, and stray unless two of its four
-    neighbours survive with its sign. An island of either sign is small under `least_island` bins.
+    A bin is weak below `threshold` times its field's peak magnitude, and stray unless two of its
+    four neighbours survive with its sign. An island of either sign needs `least_island` bins.
     """
-    strong = np.abs(field) >= threshold * np.abs(field).max()
-    kept = np.zeros(field.shape, dtype=bool)
-    for lobes in (strong & (field > 0), strong & (field < 0)):
-        neighbours = ndimage.convolve(lobes.astype(int), FOUR_NEIGHBOURS, mode="constant")
-        islands, _ = ndimage.label(lobes & (neighbours >= 2))
-        kept |= (islands > 0) & (np.bincount(islands.ravel()) >= least_island)[islands]
-    return np.where(kept, field, 0)
+    stack = fields.reshape(-1, *fields.shape[-2:])
+    magnitude = np.abs(stack)
+    strong = magnitude >= threshold * magnitude.max(axis=(1, 2), keepdims=True)
+    kept = np.zeros(stack.shape, dtype=bool)
+    for lobes in (strong & (stack > 0), strong & (stack < 0)):
+        padded = np.pad(lobes, [(0, 0), (1, 1), (1, 1)]).view(np.uint8)
+        neighbours = padded[:, :-2, 1:-1] + padded[:, 2:, 1:-1]
+        neighbours += padded[:, 1:-1, :-2] + padded[:, 1:-1, 2:]
+        joined = lobes & (neighbours >= 2)
+        # One tall image, in which a blank row parts each field from the next.
+        tall = np.pad(joined, [(0, 0), (0, 1), (0, 0)]).reshape(-1, stack.shape[2])
+        islands = ndimage.label(tall)[0][tall]
+        kept[joined] = (np.bincount(islands) >= least_island)[islands]
+    return (stack * kept).reshape(fields.shape)
 
 
-def smooth_patch(field: np.ndarray, mask: np.ndarray, split: int, sd_bins: float) -> np.ndarray:
-    """Cut `mask` out of a field, split each pixel into `split` x `split` bins, and smooth.
+def smooth_patch(fields: np.ndarray, mask: np.ndarray, split: int, sd_bins: float) -> np.ndarray:
+    """Cut `mask` out of fields (..., rows, columns), split each pixel into bins, and smooth.
 
-    Interpolation is linear, which makes no lobes of its own. Values are carried past the edge
-    of the mask meanwhile, so that the empty surroundings do not dilute them.
+    A pixel becomes `split` x `split` bins. Interpolation is linear, which makes no lobes of its
+    own. Values are carried past the edge of the mask meanwhile, so that the empty surroundings do
+    not dilute them.
     """
     box = ndimage.find_objects(mask.astype(int))[0]
     nearest = ndimage.distance_transform_edt(
         ~mask[box], return_distances=False, return_indices=True
     )
-    filled = field[box][tuple(nearest)].astype(float)
-    fine = ndimage.zoom(filled, split, order=1, mode="nearest", grid_mode=True)
-    smooth = ndimage.gaussian_filter(fine, sd_bins, mode="nearest")
-    return smooth * mask[box].repeat(split, axis=0).repeat(split, axis=1)
+    filled = fields[..., *box][..., *nearest].astype(float)
+    down, across = (_smoothing(side, split, sd_bins) for side in filled.shape[-2:])
+    return down @ filled @ across.T * mask[box].repeat(split, axis=0).repeat(split, axis=1)
+
+
+@lru_cache(maxsize=32)
+def _smoothing(pixels: int, split: int, sd_bins: float) -> np.ndarray:
+    """Return the matrix (bins, pixels) that interpolates and then smooths along one axis."""
+    fine = ndimage.zoom(np.eye(pixels), (split, 1), order=1, mode="nearest", grid_mode=True)
+    return ndimage.gaussian_filter(fine, (sd_bins, 0), mode="nearest")
 
 
 def strongest_tips(fields: np.ndarray, layout: Layout, anywhere: bool) -> np.ndarray:
@@ -81,16 +96,18 @@ def balance(
     """
     pixel_mm = BIN_MM if pixel_is_bin else layout.mm_per_px
     areas, masses = np.full((2, 2, len(fields)), np.nan)
-    for unit in np.flatnonzero(tips):
-        mask = layout.labels == tips[unit]
+    for tip in set(tips.tolist()) - {0}:
+        mask, units = layout.labels == tip, np.flatnonzero(tips == tip)
         side = max(mask.any(axis=0).sum(), mask.any(axis=1).sum())
         split = max(1, min(round(pixel_mm / BIN_MM), MAX_BINS // side))
-        bin_mm = pixel_mm / split
-        smooth = smooth_patch(fields[unit], mask, split, smoothing_mm / bin_mm)
-        cleaned = clean(smooth, threshold, island_mm2 / bin_mm**2)
-        if cleaned.any():
-            lobes = np.maximum([cleaned, -cleaned], 0)
-            areas[:, unit] = np.count_nonzero(lobes, axis=(1, 2)) * (layout.mm_per_px / split) ** 2
-            masses[:, unit] = lobes.sum(axis=(1, 2))
+        bin_mm, at_once = pixel_mm / split, max(1, _BINS_AT_ONCE // (side * split) ** 2)
+        for some in np.split(units, range(at_once, len(units), at_once)):
+            smooth = smooth_patch(fields[some], mask, split, smoothing_mm / bin_mm)
+            cleaned = clean(smooth, threshold, island_mm2 / bin_mm**2).reshape(len(some), -1)
+            for sign, lobes in enumerate((cleaned > 0, cleaned < 0)):
+                areas[sign, some] = lobes.sum(axis=1) * (layout.mm_per_px / split) ** 2
+                masses[sign, some] = np.abs(np.einsum("ub,ub->u", cleaned, lobes))
+    nothing_left = ~areas.any(axis=0)
+    areas[:, nothing_left] = masses[:, nothing_left] = np.nan
     with np.errstate(divide="ignore"):
         return Balance(areas[0], areas[1], areas[0] / areas[1], masses[0] / masses[1])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from importlib.resources import files
 
 from cortexrun.lazy import np, pd
@@ -16,6 +17,7 @@ MACFARLANE = (
 )
 
 
+@cache
 def published(measure: str, form: str) -> tuple[Histogram, np.ndarray | None]:
     """Return the cells' histogram of a log10 ratio, and the paper's model's if it gave one.
 

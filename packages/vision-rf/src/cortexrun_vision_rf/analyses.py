@@ -60,7 +60,7 @@ class SimpleCells(PixelScale, Analysis):
         return values | {x: np.where(gabor_like, found.units[x], np.nan) for x in ("nx", "ny")}
 
     def _score(self, table: pd.DataFrame, fields: Fields) -> Measurement:
-        scale = self.scale(table, fields)
+        scale = fields.memo["arcmin_per_pixel"] = self.scale(table, fields)
         five = histograms.compare(table, scale, _cells(fields), fields.seed)
         shape = shapes.compare(table, _cells(fields), fields.seed, fields.absent)
         total, measured = len(table), five.dropped.count("")
@@ -129,7 +129,8 @@ class Gratings(PixelScale, Analysis):
         contrast = self.probe_contrast * (fields.spread or 1.0)
         tuning = gratings.probe(fields.respond or linear, blank, contrast, fields.device)
         units = gratings.tuning_measures(tuning)
-        scale = self.scale(measure_widths(_on_device(fields)), fields)
+        scale = self.arcmin_per_pixel or fields.memo.get("arcmin_per_pixel")
+        scale = scale or self.scale(measure_widths(_on_device(fields)), fields)
         scored = held_out.compare(units, scale, _cells(fields), fields.seed)
 
         by_orientation, by_frequency = gratings.tuning_curves(tuning)

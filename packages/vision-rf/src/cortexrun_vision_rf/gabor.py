@@ -91,7 +91,7 @@ def _describe(fits: _Fit) -> dict[str, Tensor]:
 
 
 def first_guesses(fields: Tensor, wave: Tensor, envelopes: Tensor) -> Tensor:
-    """Return first guesses (n_units, n_starts, 6): Gabors of three sizes, and blobs."""
+    """Return first guesses (n_units, n_starts, 6): a small Gabor, a large one, and two blobs."""
     fields = fields - fields.mean(dim=(1, 2), keepdim=True)
     side = math.sqrt(fields.shape[1] * fields.shape[2])
     angle, frequency = spectrum.stripe_angle(wave), wave.norm(dim=1)
@@ -110,10 +110,9 @@ def first_guesses(fields: Tensor, wave: Tensor, envelopes: Tensor) -> Tensor:
         columns - strongest[:, 1:, None]
     ) ** 2
     near = fields * (-distance2 / (2 * (0.6 * sd[:, None, None]) ** 2)).clamp(min=-20).exp()
-    near_wave = spectrum.peak_wave(near, spectrum.padded_spectrum(near))
+    near_wave = spectrum.rough_peak_wave(torch.fft.fft2(near))
 
     guesses = [
-        (crest, angle, frequency, sd, sd),
         (crest, angle, 0.7 * frequency, 0.5 * sd, sd),
         (middle, angle, frequency, wide, wide),
         (strongest, spectrum.stripe_angle(near_wave), near_wave.norm(dim=1), 0.5 * sd, 0.7 * sd),

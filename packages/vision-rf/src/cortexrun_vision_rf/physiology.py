@@ -47,7 +47,7 @@ def table(name: str) -> pd.DataFrame:
 @cache
 def simple_cells(measure: str) -> Histogram:
     """Return one of the five histograms of macaque simple cells."""
-    rows = table("five_histograms").query("measure == @measure")
+    rows = _rows("five_histograms", measure=measure)
     centres = rows["bin_centre"].to_numpy()
     lower, upper = centres[:-1], centres[1:]
     # Frequency bins are half an octave wide, so their edges are geometric means.
@@ -60,7 +60,7 @@ def simple_cells(measure: str) -> Histogram:
 @cache
 def paper_model(measure: str) -> np.ndarray:
     """Return the paper's K-means histogram (bins,) in per cent, over the bins of `simple_cells`."""
-    rows = table("saxe2011_five_histograms").query("measure == @measure")
+    rows = _rows("saxe2011_five_histograms", measure=measure)
     return rows["model_percent"].to_numpy()
 
 
@@ -72,21 +72,21 @@ def orientation_tuning(column: str) -> Histogram:
         "half_bandwidth_deg": np.linspace(0, 100, 11),  # the last bin holds the untuned
         "orthogonal_to_preferred": np.linspace(0, 1, 11),
     }[column]
-    cells = table("ringach2002_orientation_tuning").query("f1_over_f0 > 1")
+    cells = table("ringach2002_orientation_tuning")
     bins = Histogram((bounds[1:] + bounds[:-1]) / 2, np.ones(len(bounds) - 1), edges=bounds[1:-1])
-    return bins.of(cells[column], "macaque")
+    return bins.of(cells[column][cells["f1_over_f0"] > 1], "macaque")
 
 
 @cache
 def sf_selectivity() -> Histogram:
     """Return the selectivity indices of the 30 simple cells of Schiller et al. (1976)."""
-    return _counted(table("schiller1976_sf_selectivity").query("cell_type == 'simple'"))
+    return _counted(_rows("schiller1976_sf_selectivity", cell_type="simple"))
 
 
 @cache
 def parafoveal_peak_sf() -> Histogram:
     """Return the peak frequencies, in cycles per degree, of 78 parafoveal simple cells."""
-    rows = table("devalois1982_peak_sf").query("cell_type == 'simple' and region == 'parafoveal'")
+    rows = _rows("devalois1982_peak_sf", cell_type="simple", region="parafoveal")
     return _counted(rows)
 
 
@@ -94,6 +94,11 @@ def parafoveal_peak_sf() -> Histogram:
 def preferred_orientation() -> Histogram:
     """Return the preferred orientations of 385 cells, in four bins from -22.5 degrees."""
     return _counted(table("devalois1982_preferred_orientation"))
+
+
+def _rows(name: str, **values: str) -> pd.DataFrame:
+    rows = table(name)
+    return rows[np.all([rows[column].to_numpy() == x for column, x in values.items()], axis=0)]
 
 
 def _counted(rows: pd.DataFrame) -> Histogram:

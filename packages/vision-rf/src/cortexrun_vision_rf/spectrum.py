@@ -44,11 +44,17 @@ def amplitude_at(fields: Tensor, waves: Tensor) -> Tensor:
     return torch.hypot(real, imaginary)
 
 
+def rough_peak_wave(spectrum: Tensor) -> Tensor:
+    """Return the wave vector (n_units, 2) of each spectrum's strongest bin."""
+    half = spectrum[:, : spectrum.shape[1] // 2 + 1]  # the rest is its mirror image
+    row, column = _argmax_2d(half.real.square().addcmul_(half.imag, half.imag))
+    down, right = _frequencies(spectrum)
+    return torch.stack([down[row], right[column]], dim=1)
+
+
 def peak_wave(fields: Tensor, spectrum: Tensor) -> Tensor:
     """Return the wave vector (n_units, 2) of the grating that drives each field most."""
-    row, column = _argmax_2d(spectrum.real.square() + spectrum.imag.square())
-    down, right = _frequencies(spectrum)
-    wave = torch.stack([down[row], right[column]], dim=1)
+    wave = rough_peak_wave(spectrum)
     offsets = torch.linspace(-1, 1, 9, device=fields.device) / min(spectrum.shape[1:])
     units = torch.arange(len(fields), device=fields.device)
     for _ in range(_ZOOMS):
@@ -73,11 +79,11 @@ def envelope(spectrum: Tensor, wave: Tensor) -> Tensor:
     """
     down, right = _frequencies(spectrum)
     across = across_stripes(stripe_angle(wave))[:, :, None, None]
-    frequency_across = across[:, 0] * down[:, None] + across[:, 1] * right
     # A step one bin wide, so that the envelope turns smoothly with the field.
-    gain = (1 + 2 * frequency_across * min(spectrum.shape[1:])).clamp(0, 2)
+    across = across * (2 * min(spectrum.shape[1:]))
+    gain = ((1 + across[:, 0] * down[:, None]) + across[:, 1] * right).clamp_(0, 2)
     analytic = torch.fft.ifft2(spectrum * gain)
-    magnitude = (analytic.real.square() + analytic.imag.square()).sqrt()
+    magnitude = analytic.real.square().addcmul_(analytic.imag, analytic.imag).sqrt_()
     return magnitude.roll(_margin(spectrum), dims=(1, 2))
 
 

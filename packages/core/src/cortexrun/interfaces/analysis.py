@@ -24,6 +24,7 @@ class Fields:
     `cells` is the user's own table, to be used in place of the published data. `device` is the
     run's, where measures may work too: on a GPU `respond` also takes tensors, and returns them.
     `absent` gives, by unit, why a recorded neuron has no field. Its values are zeros.
+    `memo` is where a sense's analyses may leave work on these fields for one another.
     """
 
     values: np.ndarray
@@ -35,6 +36,7 @@ class Fields:
     cells: Cells | None = None
     device: str = "cpu"
     absent: Mapping[int, str] = field(default_factory=dict)
+    memo: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
 
 @dataclass(frozen=True)
