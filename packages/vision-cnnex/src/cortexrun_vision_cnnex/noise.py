@@ -4,6 +4,7 @@ Random numbers come from the host, so that a seed gives the same noise on every 
 """
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Generator, Tensor
@@ -83,11 +84,20 @@ KINDS: dict[str, Callable[[Tensor, float, Generator], Tensor]] = {
 }
 
 
-def corrupt(images: Tensor, kind: str, level: float, seed: int = 0) -> Tensor:
+def corrupt(
+    images: Tensor,
+    kind: str,
+    level: float,
+    seed: int = 0,
+    *,
+    mean: Sequence[float] | float | None = None,
+    std: Sequence[float] | float | None = None,
+) -> Tensor:
     """Spoil images (n, channels, rows, columns), clipped to the range of a pixel.
 
-    Images are uint8 or floats in [0, 1], and come back as they went in. The same arguments
-    always give the same images.
+    Images are uint8 or floats in [0, 1], and come back as they went in. For images that are
+    already normalised, give the `mean` and `std` that were used: `level` stays in pixel units.
+    The same arguments always give the same images.
     """
     if kind == "none":
         return images
@@ -98,12 +108,14 @@ def corrupt(images: Tensor, kind: str, level: float, seed: int = 0) -> Tensor:
         raise InputError(f"The level of {kind} is {level}. Give a number from 0 to {most}.")
     if not isinstance(images, Tensor):
         raise InputError(f"The images are a {type(images).__name__}. Give a torch tensor.")
+    if mean is not None or std is not None:
+        return _corrupt_normalised(images, kind, level, seed, mean, std)
     floats = images.is_floating_point()
     in_range = 0 <= images.min() <= images.max() <= 1 if floats else images.dtype == torch.uint8
     if images.ndim != 4 or not in_range:
         raise InputError(
             "Noise is in pixel units. Give (images, channels, rows, columns) as uint8 or in "
-            "[0, 1], and standardise afterwards."
+            "[0, 1]. If they are normalised, give the mean= and std= that were used."
         )
     generator = torch.Generator().manual_seed(seed)
     result = torch.empty_like(images)
@@ -115,13 +127,35 @@ def corrupt(images: Tensor, kind: str, level: float, seed: int = 0) -> Tensor:
     return result
 
 
+def _corrupt_normalised(
+    images: Tensor, kind: str, level: float, seed: int, mean: Any, std: Any
+) -> Tensor:
+    refusal = InputError(
+        f"mean={mean} and std={std} do not turn these images back into pixels in [0, 1]. Give both "
+        "as they were used to normalise such pixels: one number, or one for each channel."
+    )
+    if mean is None or std is None or images.ndim != 4 or not images.is_floating_point():
+        raise refusal
+    centre, spread = (
+        torch.as_tensor(x).float().view(-1, 1, 1).to(images.device) for x in (mean, std)
+    )
+    if {len(centre), len(spread)} - {1, images.shape[1]} or not (spread > 0).all():
+        raise refusal
+    pixels = images * spread + centre
+    if not -0.01 <= pixels.min() <= pixels.max() <= 1.01:  # 16 bits round this far
+        raise refusal
+    return ((corrupt(pixels.clamp(0, 1), kind, level, seed) - centre) / spread).to(images.dtype)
+
+
 def corrupt_in_range(images: Tensor, conditions: Sequence[tuple[str, float]], seed: int) -> Tensor:
     """Spoil images in unknown units, taking each channel's own range for black to white."""
     if not images.is_floating_point():
         return corrupt_in_turn(images, conditions, seed)
+    dtype, images = images.dtype, images.float()
     low, high = images.amin((0, 2, 3), keepdim=True), images.amax((0, 2, 3), keepdim=True)
     span = torch.where(high > low, high - low, 1)
-    return low + (high - low) * corrupt_in_turn((images - low) / span, conditions, seed)
+    spoilt = corrupt_in_turn((images - low) / span, conditions, seed)
+    return (low + (high - low) * spoilt).to(dtype)
 
 
 def corrupt_in_turn(images: Tensor, conditions: Sequence[tuple[str, float]], seed: int) -> Tensor:

@@ -1,202 +1,178 @@
-"""The lateral connections of cnnex-plus: prediction from context, normalisation and surprise.
+"""The context rule's circuit: interneurons that pool neighbouring units and feed back onto them.
 
-1. Adaptation brings each channel's mean over the image back towards its usual value.
-2. Lateral connections replace each unit's drive with its prediction from the neighbourhood.
-3. Divisive normalisation, pooled over the layer, restores the usual contrast.
-4. All this is blended in only as far as the predictions fail by more than is usual.
+Interneurons tile the layer in overlapping windows of places. There are three kinds.
 
-Everything is solved from the covariance of responses to clean, unlabelled images.
+1. Noise interneurons respond to patterns that clean images hardly ever evoke. Their energy tells
+   how large an image's noise is, and an image that leaves them quiet passes untouched.
+2. Fault interneurons give the error in one afferent, as predicted from the whole window. Where it
+   is far larger than the other errors, they cancel the response that it evokes.
+3. Pattern interneurons respond to what clean images do evoke. Each is passed in the measure that
+   its energy, over the neighbouring windows, stands above the noise.
+
+Noise sizes are variances of an afferent's error, in units of a clean afferent's own variance.
 """
-
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cortexrun_vision_cnnex.kernels import blocks
-from cortexrun_vision_cnnex.laterals.hebbian import Wiring, pair_counts, rewired
+PRIOR = 0.3  # the share of a pattern's gain that is set by its usual energy, not its present one
+HALF_ENGAGED = 0.1  # the noise at which adaptation and normalisation have half of their effect
+TUNING_NOISE = 1.0  # the least noise that engaged laterals assume
+SPARSE_SIDE = 14  # about this many windows along each side stand for a whole map
+CHUNK_VALUES = 2**20  # of maps at a time, which then stay in a CPU's cache
+TINY = 1e-12
 
-DRIFT = 0.3  # the expected drift of a channel's mean, as a share of the channel's variance
-PRIVATE = 0.02  # the share of a unit's unreliability that it does not share with its neighbours
-TINY = 1e-20
-
-
-@dataclass(frozen=True)
-class ContextSettings:
-    """What a search on validation images may change."""
-
-    ridge: float = 1.5
-    """How unreliable the responses are taken to be, relative to their variance."""
-    saturation: float = 1.0
-    """The normalisation's semi-saturation, relative to the usual energy. 0 restores it fully."""
-    strength: float = 1.0
-    """The most of the prediction that is blended in, 0 to 1."""
-    familiar: float = 0.9
-    """The share of clean images that pass unchanged. At 0 the laterals are always on."""
-
-
-CHOICES = {
-    "saturation": (0.0, 1.0),
-    "ridge": (1.5, 4.0),
-    "strength": (0.0, 0.25, 1.0),
-    "familiar": (0.0, 0.9),
+SETTINGS = {
+    "adaptation": (0.0, 1.0),
+    "normalisation": (0.0, 0.5, 1.0),
+    "tails": (0.76, 0.0, 1.0),
+    "caution": (1.5, 0.75),
+    "onset": (0.0, 0.1),
+    "strength": (1.0, 0.5),
 }
+"""The values that a search may try for each setting of `Context`, the default first."""
 
 
-def _energy(x: Tensor) -> Tensor:
-    return x.square().mean(dim=(1, 2, 3), keepdim=True)
+def _mean(x: Tensor) -> Tensor:
+    return x.mean(dim=(1, 2, 3), keepdim=True)
+
+
+def sparse_steps(maps: Tensor, window: int) -> tuple[int, int]:
+    """Return the rows and columns between the windows that stand for a whole map."""
+    rows, columns = (max((window + 1) // 2, round(n / SPARSE_SIDE)) for n in maps.shape[2:])
+    return rows, columns
 
 
 class Context(nn.Module):
     """Laterals for a layer's output (images, channels, rows, columns), best before its ReLU."""
 
-    weight: Tensor  # (onto, from, size, size); empty in the control without laterals
-    mean: Tensor  # (channels, 1, 1), over clean images
-    adaptation: Tensor  # (channels, 1, 1), the share of a mean's deviation that is removed
-    energy: Tensor  # the mean square of clean, adapted drives
-    whitener: Tensor  # (channels, channels, 1, 1), of clean prediction errors
-    threshold: Tensor  # the surprise at which blending starts; it is complete at twice this
-    saturation: Tensor
-    strength: Tensor
+    # Weights from the units of a window, (interneurons, channels, window, window):
+    noise_weight: Tensor
+    fault_weight: Tensor  # for each afferent at the window's centre, by channel, row and column
+    weight: Tensor  # onto the pattern interneurons
+    feedback: Tensor  # from them, back onto the window
+    # The layer's own connections, which tell what a faulty afferent evokes:
+    filters: Tensor  # (channels, afferent channels, rows, columns)
+    stride: Tensor  # (2,)
+    # What clean images evoke:
+    mean: Tensor  # (channels, 1, 1)
+    steadiness: Tensor  # (channels, 1, 1), 1 if a channel's mean is the same in every image
+    energies: Tensor  # (patterns, 1, 1)
+    other_energy: Tensor  # that of the mean pattern among those that have no interneuron
+    quiet: Tensor  # the energy that the noise interneurons seldom exceed
+    usual_error: Tensor  # the size of response that the fault interneurons seldom exceed
+    # Settings:
+    adaptation: Tensor  # how far the steady channels' means return to their usual values, 0 to 1
+    normalisation: Tensor  # how far the layer's energy does, 0 to 1
+    tails: Tensor  # faults are sought if errors' mean size / RMS is below this; Gaussian is 0.8
+    caution: Tensor  # the noise that the gains assume, over the noise that is measured
+    onset: Tensor  # noise up to this size is ignored
+    strength: Tensor  # the share of the correction that is applied, 0 to 1
 
     def __init__(self, **buffers: Tensor) -> None:
         super().__init__()
         for name, value in buffers.items():
             self.register_buffer(name, value)
-
-    def predict(self, drive: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the prediction of the adapted drive, and its error."""
-        adapted = drive - blocks.as_block(self.mean.lerp(blocks.map_mean(drive), self.adaptation))
-        if not self.weight.numel():
-            return adapted, adapted
-        predicted = blocks.conv2d(adapted, self.weight, pad=self.weight.shape[-1] // 2)
-        return predicted, adapted - predicted
-
-    def surprise(self, error: Tensor) -> Tensor:
-        """Return each image's whitened error, (images, 1, 1, 1). Clean images average 1."""
-        return _energy(blocks.conv2d(error, self.whitener))
+        self.window = self.weight.shape[-1]
+        self.step = (self.window + 1) // 2
+        self.afferent_steps: list[int] = self.stride.tolist()
 
     def forward(self, drive: Tensor, engaged: bool = False) -> Tensor:
-        """`engaged` blends the prediction in whatever the surprise."""
-        predicted, error = self.predict(drive)
-        floor = self.saturation * self.energy + 1e-6 * self.energy + TINY
-        gain = ((self.energy + floor) / (_energy(predicted) + floor)).sqrt()
-        share = self.strength.expand_as(gain)
-        if not engaged:
-            gated = self.threshold > 0  # left as a tensor, so that the host never waits for it
-            excess = self.surprise(error) / self.threshold.where(gated, 1) - 1
-            share = share * excess.clamp(0, 1).where(gated, 1)
-        restored = blocks.as_block(share * self.mean)
-        # Each term leads with a whole map, so that the result keeps the order of its memory.
-        return (drive * (1 - share)).addcmul_(predicted, share * gain).add_(restored)
+        """Return the corrected drive. If `engaged`, even a clean image is taken to be noisy."""
+        recorded = torch.jit.is_tracing() or torch.compiler.is_compiling()
+        # Skipping work needs a value, which a GPU would wait for and a recording would fix.
+        skip = drive.is_cpu and not recorded
+        least = TUNING_NOISE if engaged else 0.0
+        active = self.noise(drive).clamp(min=least) > 0
+        share = self.strength * active
+        if not skip:
+            return drive.lerp(self.corrected(drive, least, skip), share)
+        if not share.any():
+            return drive
+        result = torch.empty_like(drive)  # in the order of memory that the network expects
+        count = max(1, CHUNK_VALUES // drive[0].numel())
+        for part in (slice(start, start + count) for start in range(0, len(drive), count)):
+            x = drive[part]
+            if share[part].any():
+                x = x.contiguous(memory_format=torch.channels_last)
+                x = x.lerp(self.corrected(x, least, skip), share[part])
+            result[part] = x
+        return result
 
+    def sampled(self, drive: Tensor, weight: Tensor) -> Tensor:
+        """Return some interneurons' responses, in the few windows that stand for the map."""
+        resting = (weight * self.mean).sum(dim=(1, 2, 3))
+        steps = sparse_steps(drive, self.window)
+        return functional.conv2d(self._padded(drive, 1), weight, -resting, steps)
 
-class ContextRule:
-    """Learns `Context` for one layer from a streaming pass over clean responses."""
+    def surprise(self, drive: Tensor) -> Tensor:
+        """Return the energy of the noise interneurons, (images, 1, 1, 1)."""
+        return _mean(self.sampled(drive, self.noise_weight).square())
 
-    def __init__(self, size: int, layer: nn.Module) -> None:
-        self.reach = size // 2
-        self.overlap = afferent_overlap(layer, 2 * self.reach)
-        zero = torch.zeros((), dtype=torch.float64)
-        self.products = self.pairs = self.means = self.mean_products = zero
-        self.images = 0
+    def noise(self, drive: Tensor) -> Tensor:
+        """Return the size of each image's noise, (images, 1, 1, 1). It is 0 for a clean image."""
+        return (self.surprise(drive) - self.quiet - self.onset).clamp(min=0)
 
-    def update(self, drive: Tensor) -> None:
-        """Take in a batch (images, channels, rows, columns)."""
-        means = blocks.map_mean(drive)
-        within = blocks.lagged_products(drive - means, 2 * self.reach)
-        self.products = self.products + within.cpu().double()
-        self.pairs = self.pairs + len(drive) * pair_counts(
-            drive.shape[2], drive.shape[3], 2 * self.reach
+    def corrected(self, drive: Tensor, least_noise: float, skip: bool) -> Tensor:
+        """Return the estimate of the clean drive."""
+        rows, columns = drive.shape[2:]
+        drive = self._padded(drive, self.step)
+        found = self.noise(drive).clamp(min=least_noise)
+        drive = self._without_faults(drive, found, skip)
+        noise = self.caution * self.noise(drive).clamp(min=least_noise) + TINY
+
+        engagement = found / (found + HALF_ENGAGED)
+        drift = drive.mean(dim=(2, 3), keepdim=True) - self.mean
+        x = drive - (self.mean + self.adaptation * engagement * self.steadiness * drift)
+
+        patterns = functional.conv2d(x, self.weight, stride=self.step)
+        energy = functional.avg_pool2d(patterns.square(), 3, 1, 1, count_include_pad=False)
+        present = 1 - noise / energy.clamp(min=noise)
+        passed = patterns * present.lerp(self.energies / (self.energies + noise), PRIOR)
+        others = self.other_energy / (self.other_energy + noise)  # the gain of all other patterns
+
+        shortfall = (self.energies.mean() + TINY) / (_mean(passed.square()) + TINY)
+        gain = shortfall.clamp(max=100) ** (0.5 * self.normalisation * engagement)
+        returned = gain * passed.addcmul(patterns, -others)
+        returned = functional.conv_transpose2d(returned, self.feedback, stride=self.step)
+        windows = functional.conv_transpose2d(  # how many hold each place
+            torch.ones_like(patterns[:1, :1]),
+            torch.ones_like(self.weight[:1, :1]),
+            stride=self.step,
         )
-        flat = means.flatten(1).cpu().double()
-        self.means, self.mean_products = (
-            self.means + flat.sum(0),
-            self.mean_products + flat.T @ flat,
-        )
-        self.images += len(drive)
+        estimate = self.mean.addcmul(returned, 1 / windows).addcmul_(x, gain * others)
+        return estimate[..., :rows, :columns]
 
-    def build(
-        self,
-        settings: ContextSettings,
-        sample: list[Tensor],
-        wiring: Wiring = "learned",
-        seed: int = 0,
-    ) -> Context:
-        """Solve for the weights, and set the threshold on `sample`, batches of clean drives."""
-        centre = 2 * self.reach
-        places = self.pairs[centre, centre]  # one divisor for all offsets keeps it semidefinite
-        mean = self.means / self.images
-        between = self.mean_products / self.images - torch.outer(mean, mean)
-        varying = between.diag().clamp(min=0)
-        variance = varying + self.products[..., centre, centre].diag() / places
-        kept = varying / (varying + DRIFT * variance + TINY)
-        between = between * torch.outer(kept, kept)
-        covariance = (self.products + between[..., None, None] * self.pairs) / places
+    def _without_faults(self, drive: Tensor, noise: Tensor, skip: bool) -> Tensor:
+        errors = self.sampled(drive, self.fault_weight)
+        size = _mean(errors.abs())
+        share = ((self.tails - size / (_mean(errors.square()) + TINY).sqrt()) / 0.04).clamp(0, 1)
+        if skip and not share.any():
+            return drive
+        resting = (self.fault_weight * self.mean).sum(dim=(1, 2, 3))
+        errors = functional.conv2d(drive, self.fault_weight, -resting, self.step)
+        # A fault is about twice the standard deviation of the errors, which is 1.25 times their size.
+        limit = (2.5 * size).maximum(self.usual_error) + TINY
+        faults = errors * (2 * errors.abs() / limit - 1.5).clamp(0, 1)
+        most = (2 * noise / (_mean(faults.square()) + TINY)).clamp(max=1)  # the noise bounds them
+        return drive - self._evoked(share * most * faults)
 
-        weight = torch.empty(0)
-        if wiring != "off":
-            weight = rewired(self._solve(covariance, settings.ridge), wiring, seed)
-        context = Context(
-            weight=weight,
-            mean=mean[:, None, None],
-            adaptation=1 - kept[:, None, None],
-            energy=covariance[..., centre, centre].diag().mean(),
-            whitener=torch.empty(0),
-            threshold=torch.zeros(()),
-            saturation=torch.tensor(settings.saturation),
-            strength=torch.tensor(settings.strength),
-        ).to(sample[0])
-        _calibrate(context, sample, settings.familiar)
-        return context
+    def _evoked(self, faults: Tensor) -> Tensor:
+        """Return the maps that errors evoke, given as the fault interneurons are laid out."""
+        cell = [self.step * stride for stride in self.afferent_steps]
+        by_afferent = faults.unflatten(1, (-1, *cell)).permute(0, 1, 4, 2, 5, 3)
+        errors = by_afferent.flatten(4, 5).flatten(2, 3)
+        margins: list[int] = []
+        for side, stride in zip(self.filters.shape[2:], self.afferent_steps, strict=True):
+            spare = side + stride * (self.window - 1 - self.step)
+            margins[:0] = spare // 2, spare - spare // 2
+        errors = functional.pad(errors, margins).contiguous(memory_format=torch.channels_last)
+        return functional.conv2d(errors, self.filters, stride=self.afferent_steps)
 
-    def _solve(self, covariance: Tensor, ridge: float) -> Tensor:
-        """Return the least-squares predictor of a unit from its unreliable neighbourhood."""
-        channels, size = len(covariance), 2 * self.reach + 1
-        signal = _neighbourhood_matrix(covariance)
-        unreliability = torch.eye(len(signal), dtype=torch.float64)
-        if self.overlap is not None:
-            unreliability = PRIVATE * unreliability + _neighbourhood_matrix(self.overlap)
-        system = signal + (ridge * signal.diag().mean() + TINY) * unreliability
-        targets = signal.view(-1, channels, size, size)[..., self.reach, self.reach]
-        weight: Tensor = torch.linalg.solve(system, targets)
-        return weight.T.reshape(channels, channels, size, size)
-
-
-def afferent_overlap(layer: nn.Module, reach: int) -> Tensor | None:
-    """Return how much input two units of a convolution share, at each offset, or else None.
-
-    Units that share input err together, so their agreement is no evidence. The result is laid
-    out as `lagged_products`, and a unit's overlap with itself is 1 on average.
-    """
-    if not isinstance(layer, nn.Conv2d) or layer.groups != 1:
-        return None
-    filters = layer.weight.detach().cpu().double()
-    down, across = (reach * step for step in layer.stride)
-    spread = filters.new_zeros(
-        *filters.shape[:2],
-        *((n - 1) * d + 1 for n, d in zip(layer.kernel_size, layer.dilation, strict=True)),
-    )
-    spread[..., :: layer.dilation[0], :: layer.dilation[1]] = filters
-    overlap = functional.conv2d(spread, spread, padding=(down, across), stride=layer.stride)
-    return overlap / (overlap[..., reach, reach].diag().mean() + TINY)
-
-
-def _neighbourhood_matrix(lagged: Tensor) -> Tensor:
-    """Turn (j, k, offset, offset) into the matrix over all pairs of units in a neighbourhood."""
-    size = lagged.shape[-1] // 2 + 1
-    offset = torch.arange(size) - torch.arange(size)[:, None] + size - 1
-    pairs = lagged[:, :, offset[:, None, :, None], offset[None, :, None, :]]
-    return pairs.permute(0, 2, 3, 1, 4, 5).reshape(len(lagged) * size**2, -1)
-
-
-def _calibrate(context: Context, sample: list[Tensor], familiar: float) -> None:
-    errors = [context.predict(drive)[1] for drive in sample]
-    scatter = torch.stack([blocks.lagged_products(e, 0)[..., 0, 0] for e in errors]).sum(dim=0)
-    variances, axes = torch.linalg.eigh(scatter.double() / sum(e[:, 0].numel() for e in errors))
-    whitener = axes / (variances.clamp(min=0) + 1e-3 * variances.mean() + TINY).sqrt()
-    context.whitener = whitener.T[..., None, None].to(context.mean).contiguous()
-    if familiar > 0:
-        surprises = torch.cat([context.surprise(e) for e in errors])
-        context.threshold = surprises.double().quantile(familiar).to(context.mean)
+    def _padded(self, drive: Tensor, step: int) -> Tensor:
+        """Repeat the last row and column until windows that are `step` apart cover the map."""
+        rows, columns = (max(self.window - n, (self.window - n) % step) for n in drive.shape[2:])
+        if not rows and not columns:
+            return drive
+        return functional.pad(drive, (0, columns, 0, rows), mode="replicate")

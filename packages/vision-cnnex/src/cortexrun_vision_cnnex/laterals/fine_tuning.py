@@ -1,6 +1,5 @@
 """Tuning with labels, with the laterals in place. No noise is added to any image."""
 
-import copy
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils import parametrize
 
 from cortexrun import InputError, hardware
 from cortexrun_vision_cnnex.cnn.cpu_sgd import KernelSGD, quietly
@@ -17,6 +17,7 @@ from cortexrun_vision_cnnex.cnn.training import require_finite, shuffled
 from cortexrun_vision_cnnex.kernels import blocks
 from cortexrun_vision_cnnex.kernels.convolution import BLOCK
 from cortexrun_vision_cnnex.laterals.batches import as_input, batches
+from cortexrun_vision_cnnex.laterals.copying import copy_network
 from cortexrun_vision_cnnex.laterals.module import WithLaterals, class_scores
 
 MOMENTUM = 0.9
@@ -42,6 +43,7 @@ def fine_tune(
     Clean images seldom engage the laterals, so every other minibatch forces them on. In those,
     each image is also mixed with `mixing` times the difference of two others, displaced, and
     keeps its label. The laterals, the layers before them and batch statistics stay as they are.
+    A gradient longer than 10 is shortened to 10.
     """
     if not isinstance(model, WithLaterals):
         raise InputError(f"The model is a {type(model).__name__}. Give what add_laterals returns.")
@@ -55,7 +57,7 @@ def fine_tune(
         )
     for _ in batches(images):  # which checks their values
         pass
-    model = copy.deepcopy(model).eval()
+    model = copy_network(model)
     with torch.no_grad():
         classes = class_scores(model(as_input(model, images[:1]))).shape[1]
     if labels.is_floating_point() or not 0 <= labels.min() <= labels.max() < classes:
@@ -63,7 +65,7 @@ def fine_tune(
     labels = labels.to(images.device, torch.long)
     steps = _steps(model, images, labels, epochs, learning_rate, mixing, seed)
     net = model.net
-    if not (isinstance(net, PaperCNN) and model.layers == ["conv1"] and _has_fast_path(net)):
+    if not (type(net) is PaperCNN and model.layers == ["conv1"] and _is_as_built(net)):
         _descend_by_autograd(model, steps)
     elif net.mean.is_cpu:
         _descend_by_kernels(net, steps)
@@ -103,8 +105,12 @@ def _steps(
         yield x, labels[chosen], rate * warmed * (1 - step / total)
 
 
-def _has_fast_path(net: PaperCNN) -> bool:
-    return net.mean.dtype == torch.float32
+def _is_as_built(net: PaperCNN) -> bool:
+    """Say whether the later layers are the plain float32 ones that the faster steps assume."""
+    later = [x for name, x in net.named_modules() if name != "conv1"]
+    return not any(
+        x._forward_hooks or x._forward_pre_hooks or parametrize.is_parametrized(x) for x in later
+    ) and all(p.requires_grad and p.dtype == torch.float32 for p in net.parameters())
 
 
 @torch.no_grad()
@@ -116,9 +122,11 @@ def _descend_by_kernels(net: PaperCNN, steps: Iterator[Step]) -> None:
         pooled = blocks.max_pool(net.first(x))
         block = blocks.raw(pooled if len(x) == BLOCK else pooled[torch.arange(BLOCK) % len(x)])
         working = working or KernelSGD([net.conv2], net.fc1, net.fc2, block.shape[:3])
-        working.descend(
-            working.gradients(block, labels.cpu().numpy(), no_dropout), rate, MOMENTUM, DECAY
-        )
+        gradients = working.gradients(block, labels.cpu().numpy(), no_dropout)
+        length = sum(float(np.vdot(x, x)) for x in gradients) ** 0.5
+        if length > LARGEST_GRADIENT:
+            gradients = [x * np.float32(LARGEST_GRADIENT / length) for x in gradients]
+        working.descend(gradients, rate, MOMENTUM, DECAY)
     if working:
         working.write_back()
 
@@ -132,7 +140,7 @@ def _descend_by_graphs(model: WithLaterals, net: PaperCNN, steps: Iterator[Step]
         pooled, no_dropout = blocks.max_pool(net.first(x)), x.new_ones(len(x), 1, 1)
         shares = x.new_full((len(x),), 1 / len(x))
         gradient = stack.gradient(pooled[:, None], labels[:, None], [no_dropout] * 2, shares)
-        stack.descend(gradient, rate)
+        stack.descend(gradient * (LARGEST_GRADIENT / gradient.norm()).clamp(max=1), rate)
 
     replays = {engaged: hardware.replayed(step, device) for engaged in (False, True)}
     with repeatable():

@@ -1,8 +1,8 @@
 """A network together with its lateral connections, and their file format."""
 
-import copy
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +13,24 @@ from torch import Tensor, nn
 
 from cortexrun import InputError
 from cortexrun_vision_cnnex.laterals.context import Context
+from cortexrun_vision_cnnex.laterals.copying import copy_network
 from cortexrun_vision_cnnex.laterals.hebbian import Modulation
+from cortexrun_vision_cnnex.laterals.linear_context import LinearContext
 
-Lateral = Context | Modulation
+Lateral = Context | LinearContext | Modulation
+KINDS: dict[str, type[Lateral]] = {
+    "interneurons": Context,
+    "context": LinearContext,
+    "paper": Modulation,
+}
+"""The circuits, by the names under which they are saved."""
 
 
 class WithLaterals(nn.Module):
     """`net`, in which the output of each of `layers` passes through the matching one of `laterals`.
 
-    It is called as the network itself is. It owns `net`, so give it a copy.
+    It is called as the network is, and has the network's other methods and attributes, which go
+    through the laterals too. It owns `net`, so give it a copy.
     """
 
     def __init__(self, net: nn.Module, laterals: Mapping[str, Lateral]) -> None:
@@ -40,6 +49,14 @@ class WithLaterals(nn.Module):
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         return self.net(*args, **kwargs)
 
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return super().__getattr__(name)
+        except AttributeError:
+            if name == "net" or name.startswith("_"):
+                raise
+            return getattr(self.net, name)
+
     def save(self, path: str | Path) -> None:
         """Write the laterals and the network's own weights as one safetensors file."""
         save_file(self.tensors(), path)
@@ -52,7 +69,7 @@ class WithLaterals(nn.Module):
 
     def description(self) -> dict[str, Any]:
         """Return the JSON data that `restore` needs beside the tensors."""
-        kinds = ["context" if isinstance(x, Context) else "paper" for x in self.laterals]
+        kinds = [name for x in self.laterals for name, kind in KINDS.items() if isinstance(x, kind)]
         return {"layers": self.layers, "rules": kinds, "chosen": self.chosen}
 
 
@@ -62,9 +79,9 @@ def restore(net: nn.Module, tensors: Mapping[str, Tensor], description: Any) -> 
     for index, layer in enumerate(description["layers"]):
         prefix = f"laterals.{index}."
         own = {k.removeprefix(prefix): x for k, x in tensors.items() if k.startswith(prefix)}
-        kind = Context if description["rules"][index] == "context" else Modulation
-        laterals[layer] = kind(**own).to(example_weight(net))
-    model = WithLaterals(copy.deepcopy(net), laterals)
+        with full_precision(example_weight(net)) as example:
+            laterals[layer] = KINDS[description["rules"][index]](**own).to(example)
+    model = WithLaterals(copy_network(net), laterals)
     model.load_state_dict(tensors)
     model.chosen = description["chosen"]
     return model
@@ -75,6 +92,8 @@ def load_laterals(net: nn.Module, path: str | Path) -> WithLaterals:
     try:
         tensors = load_file(path)
         description = json.loads(bytes(tensors.pop("description").tolist()))
+        if unknown := set(description["rules"]) - set(KINDS):
+            raise ValueError(f"this release has no laterals called {unknown.pop()!r}")
     except (OSError, SafetensorError, KeyError, ValueError) as error:
         raise InputError(
             f"Cannot read laterals from {path}: {error}. Give a file from WithLaterals.save."
@@ -101,14 +120,29 @@ def class_scores(output: Any) -> Tensor:
     return output
 
 
+@contextmanager
+def full_precision(maps: Tensor) -> Iterator[Tensor]:
+    """Give the maps in float32 or better, with autocast off: sums of squares overflow 16 bits."""
+    with ExitStack() as stack:
+        if torch.amp.is_autocast_available(maps.device.type):
+            stack.enter_context(torch.autocast(maps.device.type, enabled=False))
+        yield maps.to(torch.promote_types(maps.dtype, torch.float32))
+
+
 class _Hook:
     """An object rather than a closure, so that a copy of the model uses the copy's laterals."""
 
     def __init__(self, model: WithLaterals, index: int) -> None:
         self.model, self.index = model, index
 
-    def __call__(self, _layer: nn.Module, _inputs: Any, output: Tensor) -> Any:
+    def __call__(self, _layer: nn.Module, _inputs: Any, output: Tensor) -> Tensor:
         lateral = self.model.laterals[self.index]
-        return (
-            lateral(output, self.model.engaged) if isinstance(lateral, Context) else lateral(output)
-        )
+        with full_precision(output) as maps:
+            arguments = (maps,) if isinstance(lateral, Modulation) else (maps, self.model.engaged)
+            weight = lateral.get_buffer("weight")
+            if (weight.dtype, weight.device) == (maps.dtype, maps.device):
+                result: Tensor = lateral(*arguments)
+            else:  # as after model.half()
+                state = {name: x.to(maps) for name, x in lateral.named_buffers()}
+                result = torch.func.functional_call(lateral, state, arguments)
+        return result.to(output.dtype)
