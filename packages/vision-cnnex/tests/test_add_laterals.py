@@ -3,13 +3,14 @@ import copy
 import pytest
 import torch
 from torch import nn
+from torch.nn.utils import parameters_to_vector
 from torch.utils.data import DataLoader, TensorDataset
 
 from cortexrun import InputError
-from cortexrun_vision_cnnex import add_laterals, fine_tune, load_laterals
-from cortexrun_vision_cnnex.laterals import fine_tuning
+from cortexrun_vision_cnnex import PaperCNN, add_laterals, corrupt, fine_tune, load_laterals
 from cortexrun_vision_cnnex.laterals.batches import accuracy, outputs
 from cortexrun_vision_cnnex.laterals.hebbian import Modulation
+from cortexrun_vision_cnnex.noise import KINDS
 from cortexrun_vision_cnnex.robustness import strengths
 
 RULES = pytest.mark.parametrize("rule", ["context", "paper"])
@@ -61,20 +62,20 @@ def test_the_user_s_network_is_untouched_and_strength_zero_changes_nothing(net, 
 
 
 @RULES
-def test_a_loader_and_an_array_give_the_weights_that_a_tensor_gives(net, images, rule):
+def test_a_loader_and_an_array_give_the_model_that_a_tensor_gives(net, images, rule):
     loader = DataLoader(TensorDataset(images, torch.zeros(80)), batch_size=7)
     first, *others = (
-        add_laterals(net, source, rule=rule, strength=0.1).laterals[0].weight
+        add_laterals(net, source, rule=rule, strength=0.1)(3 * images)
         for source in (images, loader, iter(loader), images.double().numpy())
     )
-    assert first.any()
-    assert all(torch.allclose(first, other, atol=1e-4) for other in others)
+    effect = (first - net.eval()(3 * images)).norm()
+    assert all((first - other).norm() < 1e-3 * effect for other in others)
 
 
 @RULES
 def test_gradients_pass_through_the_laterals(net, images, rule):
     model = add_laterals(net.double(), images, ["layer1"], rule=rule, strength=0.5)
-    surprising = (1.3 * images[:1]).double().requires_grad_()
+    surprising = (3 * images[:1]).double().requires_grad_()
     assert not torch.allclose(model(surprising), net.eval()(surprising))
     assert torch.autograd.gradcheck(model, surprising, fast_mode=True)
 
@@ -121,9 +122,9 @@ def test_constant_images_and_dead_channels_give_finite_outputs(net, images):
         ({"images": torch.zeros(3, 12, 12)}, "batches of"),
         ({"images": torch.zeros(0, 3, 12, 12)}, "no images"),
         ({"images": torch.full((2, 3, 12, 12), torch.nan)}, "NaN"),
-        ({"net": nn.Sequential(nn.Conv2d(3, 2000, 1))}, "10,000 units"),
+        ({"net": nn.Sequential(nn.Conv2d(3, 2000, 1)), "size": 3}, "4,608 units"),
         ({"net": nn.Sequential(nn.Conv2d(3, 3000, 1), nn.ReLU()), "rule": "paper"}, "weights"),
-        ({"images": torch.zeros(4, 12, 12, 3)}, r"shape \(4, 12, 12, 3\)"),
+        ({"images": torch.zeros(4, 12, 12, 3)}, r"shape \(12, 12, 3\)"),
     ],
 )
 def test_bad_input_is_explained(net, images, settings, message):
@@ -143,9 +144,19 @@ def test_the_paper_s_rule_gains_under_noise(trained, digits):
 def test_without_labels_clean_images_cost_nothing_and_noisy_ones_gain(trained, untuned, digits):
     clean, noisy, labels = digits.test.images, digits.noisy(("spn", 0.5)), digits.test.labels
     unchanged = (outputs(untuned, clean) == outputs(trained, clean)).all(dim=1)
-    assert 0.8 < unchanged.float().mean() < 0.97  # the threshold passes nine in ten
+    assert unchanged.float().mean() > 0.95
     assert accuracy(untuned, clean, labels) > accuracy(trained, clean, labels) - 0.5
     assert accuracy(untuned, noisy, labels) > accuracy(trained, noisy, labels) + 10
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_defaults_do_no_harm_under_any_noise(trained, untuned, digits, kind):
+    split = digits.test[:512]
+    for level in (0.5, 1, 2) if kind == "blur" else (0.02, 0.05, 0.1, 0.2, 0.4, 0.7):
+        noisy = corrupt(split.images, kind, level)
+        plain, ours = (outputs(x, noisy).argmax(dim=1) == split.labels for x in (trained, untuned))
+        lost, won = int((plain & ~ours).sum()), int((ours & ~plain).sum())
+        assert lost - won <= 2.5 * (lost + won) ** 0.5, level  # McNemar's test
 
 
 def test_tuning_gains_more_and_leaves_the_laterals_and_first_layer(untuned, digits):
@@ -158,15 +169,34 @@ def test_tuning_gains_more_and_leaves_the_laterals_and_first_layer(untuned, digi
     assert not tuned.engaged
 
 
-@pytest.mark.parametrize("count", [256, 30])
-def test_tuning_by_kernels_matches_autograd(untuned, digits, monkeypatch, count):
-    split, settings = digits.train[:count], {"epochs": 2, "learning_rate": 0.002}
-    fast = fine_tune(untuned, split.images, split.labels, **settings)
-    monkeypatch.setattr(fine_tuning, "_has_fast_path", lambda net: False)
-    monkeypatch.setattr(fine_tuning, "LARGEST_GRADIENT", 1e9)
-    slow = fine_tune(untuned, split.images, split.labels, **settings)
-    for a, b, start in zip(fast.parameters(), slow.parameters(), untuned.parameters(), strict=True):
-        assert (a - b).norm() <= 1e-2 * (b - start).norm()
+class Subclassed(PaperCNN):
+    """Tuned by autograd, as any network but the paper's own is."""
+
+
+@pytest.mark.parametrize(("count", "wrong"), [(256, False), (30, False), (64, True)])
+def test_the_paper_s_network_is_tuned_as_any_other_is(untuned, digits, tmp_path, count, wrong):
+    split, model, rate = digits.train[:count], copy.deepcopy(untuned), 0.002
+    labels, epochs = ((split.labels + 1) % 10, 1) if wrong else (split.labels, 2)
+    model.net.fc2.weight.data *= 5 if wrong else 1
+    model.save(tmp_path / "model.safetensors")
+    other = load_laterals(Subclassed((1, 28, 28), 10), tmp_path / "model.safetensors")
+    fast, slow, start = (
+        parameters_to_vector(
+            fine_tune(x, split.images, labels, epochs=n, learning_rate=rate).parameters()
+        )
+        for x, n in ((model, epochs), (other, epochs), (model, 0))
+    )
+    assert (fast - slow).norm() <= 1e-2 * (slow - start).norm()
+    if wrong:  # one step, down a gradient that is clipped to a length of 10
+        assert (fast - start).norm().item() == pytest.approx(10 * rate, rel=0.01)
+
+
+def test_tuning_leaves_frozen_weights_of_the_paper_s_network(untuned, digits):
+    model = copy.deepcopy(untuned)
+    model.net.fc1.requires_grad_(False)
+    tuned = fine_tune(model, digits.train.images[:64], digits.train.labels[:64], epochs=1)
+    assert tuned.fc1.weight.equal(model.fc1.weight)
+    assert not tuned.fc2.weight.equal(model.fc2.weight)
 
 
 def test_tuning_any_network_keeps_its_batch_statistics(net, images):

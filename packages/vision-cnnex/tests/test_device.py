@@ -210,7 +210,7 @@ def test_our_laterals_and_their_tuning_match_the_cpu(device, trained, digits):
     found = []
     for place in (CPU, device):
         net = copy.deepcopy(trained).to(place)
-        model = add_laterals(net, split.images, validation=split.images[:32])
+        model = add_laterals(net, split.images, validation=split.images[:128])
         tuned = fine_tune(model, split.images, split.labels, epochs=4, learning_rate=0.002)
         found.append([outputs(x, noisy) for x in (net, model, tuned)])
     (plain, *expected), (_, *there) = found

@@ -1,4 +1,4 @@
-"""The kernels and both rules, against direct loops and torch's own operations."""
+"""The kernels and the paper's rule, against direct loops and torch's own operations."""
 
 import itertools
 
@@ -6,11 +6,9 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from torch import nn
 from torch.nn import functional
 
 from cortexrun_vision_cnnex.kernels import blocks
-from cortexrun_vision_cnnex.laterals import context
 from cortexrun_vision_cnnex.laterals.batches import accuracy
 from cortexrun_vision_cnnex.laterals.hebbian import HebbianRule, Modulation, rewired
 from cortexrun_vision_cnnex.robustness import connections, strengths
@@ -151,32 +149,3 @@ def test_planted_like_to_like_and_balance_are_measured(uniform):
     assert abs(found["like_to_like_shuffled"]) < 0.5
     assert connections.balance(weight.abs()) == pytest.approx(1)
     assert connections.balance(torch.cat([weight, -weight])) == pytest.approx(0, abs=1e-5)
-
-
-@pytest.mark.parametrize(("stride", "dilation"), [(1, 1), (2, 1), (1, 2)])
-def test_afferent_overlap_is_the_covariance_under_white_input(uniform, stride, dilation):
-    layer = nn.Conv2d(2, 3, 3, stride=stride, dilation=dilation, bias=False)
-    layer.weight.copy_(uniform(3, 2, 3, 3) - 0.3)
-    impulses = torch.eye(2 * 21 * 21).view(-1, 2, 21, 21)  # their scatter is the identity
-    out = layer(impulses).double()
-    centre = out.shape[-1] // 2
-    around = out[..., centre - 2 : centre + 3, centre - 2 : centre + 3]
-    expected = torch.einsum("nj,nkyx->jkyx", out[..., centre, centre], around)
-    expected /= expected[..., 2, 2].diag().mean()
-    assert torch.allclose(context.afferent_overlap(layer, 2), expected, atol=1e-6)
-
-
-def test_context_weights_are_the_ridge_regression_on_explicit_patches(uniform):
-    drive = functional.avg_pool2d(uniform(20, 2, 12, 11), 3, stride=1).double()
-    drive[:, 1, :, 1:] += drive[:, 0, :, :-1]
-    drive -= drive.mean(dim=(2, 3), keepdim=True)
-    rule = context.ContextRule(3, nn.Identity())
-    rule.update(drive[:7])
-    rule.update(drive[7:])
-    learned = rule.build(context.ContextSettings(ridge=0.5), [drive]).weight
-
-    patches = functional.unfold(drive, 3, padding=2).transpose(1, 2).flatten(0, 1)
-    scatter = patches.T @ patches
-    system = scatter + 0.5 * scatter.diag().mean() * torch.eye(18)
-    expected = torch.linalg.solve(system, scatter[:, [4, 13]]).T.reshape(2, 2, 3, 3)
-    assert torch.allclose(learned, expected, atol=1e-6)

@@ -62,6 +62,16 @@ def test_bad_noise_is_refused(images, kind, level, message):
         corrupt(images, kind, level)
 
 
+def test_normalised_images_get_the_noise_of_their_pixels(uniform):
+    pixels, used = uniform(4, 3, 8, 8), {"mean": (0.5, 0.4, 0.3), "std": (0.2, 0.25, 0.3)}
+    mean, std = (torch.tensor(x)[:, None, None] for x in used.values())
+    noisy = corrupt((pixels - mean) / std, "awgn", 0.2, **used)
+    assert torch.allclose(noisy * std + mean, corrupt(pixels, "awgn", 0.2), atol=1e-6)
+    for wrong in ({"std": 1}, {"std": None}, {"mean": (0.5, 0.5)}):
+        with pytest.raises(InputError, match="back into pixels"):
+            corrupt((pixels - mean) / std, "awgn", 0.2, **used | wrong)
+
+
 @pytest.mark.parametrize("steps", [1, 20])
 def test_attacks_find_a_linear_model_s_worst_corner(uniform, steps):
     linear = nn.Linear(16, 2)

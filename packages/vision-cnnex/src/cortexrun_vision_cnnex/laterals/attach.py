@@ -121,8 +121,8 @@ def _start(
             )
         return HebbianRule(size)
     # Units that share a window are joined, so a surround is nearly twice as wide as a window.
-    usual = max(1, min(4, math.isqrt(USUAL_WINDOW_UNITS // channels), *maps.shape[2:]))
-    window = (size + 1) // 2 if size else usual
+    usual = max(1, min(4, math.isqrt(USUAL_WINDOW_UNITS // channels)))
+    window = min((size + 1) // 2 if size else usual, *maps.shape[2:])
     if channels * window**2 > MOST_WINDOW_UNITS:
         raise InputError(
             f"Layer {name!r} has {channels} channels, so at a size of {2 * window - 1} an "

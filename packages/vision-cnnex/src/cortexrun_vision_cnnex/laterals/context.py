@@ -40,7 +40,7 @@ def _mean(x: Tensor) -> Tensor:
 
 def sparse_steps(maps: Tensor, window: int) -> tuple[int, int]:
     """Return the rows and columns between the windows that stand for a whole map."""
-    rows, columns = (max((window + 1) // 2, round(n / SPARSE_SIDE)) for n in maps.shape[2:])
+    rows, columns = (max((window + 1) // 2, round(int(n) / SPARSE_SIDE)) for n in maps.shape[2:])
     return rows, columns
 
 
@@ -73,13 +73,16 @@ class Context(nn.Module):
     def __init__(self, **buffers: Tensor) -> None:
         super().__init__()
         for name, value in buffers.items():
-            self.register_buffer(name, value)
+            order = torch.channels_last if value.ndim == 4 else torch.contiguous_format  # faster
+            self.register_buffer(name, value.clone(memory_format=order))
         self.window = self.weight.shape[-1]
         self.step = (self.window + 1) // 2
         self.afferent_steps: list[int] = self.stride.tolist()
 
     def forward(self, drive: Tensor, engaged: bool = False) -> Tensor:
         """Return the corrected drive. If `engaged`, even a clean image is taken to be noisy."""
+        if min(drive.shape[2:]) < self.window:
+            return drive
         recorded = torch.jit.is_tracing() or torch.compiler.is_compiling()
         # Skipping work needs a value, which a GPU would wait for and a recording would fix.
         skip = drive.is_cpu and not recorded
@@ -104,7 +107,7 @@ class Context(nn.Module):
         """Return some interneurons' responses, in the few windows that stand for the map."""
         resting = (weight * self.mean).sum(dim=(1, 2, 3))
         steps = sparse_steps(drive, self.window)
-        return functional.conv2d(self._padded(drive, 1), weight, -resting, steps)
+        return functional.conv2d(drive, weight, -resting, steps)
 
     def surprise(self, drive: Tensor) -> Tensor:
         """Return the energy of the noise interneurons, (images, 1, 1, 1)."""
@@ -116,13 +119,22 @@ class Context(nn.Module):
 
     def corrected(self, drive: Tensor, least_noise: float, skip: bool) -> Tensor:
         """Return the estimate of the clean drive."""
-        rows, columns = drive.shape[2:]
-        drive = self._padded(drive, self.step)
-        found = self.noise(drive).clamp(min=least_noise)
-        drive = self._without_faults(drive, found, skip)
-        noise = self.caution * self.noise(drive).clamp(min=least_noise) + TINY
+        noise = self.noise(drive).clamp(min=least_noise)
+        engagement = noise / (noise + HALF_ENGAGED)
+        below, beside = ((int(n) - self.window) % self.step for n in drive.shape[2:])
+        tiled = drive[..., : drive.shape[2] - below, : drive.shape[3] - beside]
+        tiled = self._without_faults(tiled, noise, skip)
+        estimate = self._patterns(tiled, self.noise(tiled).clamp(min=least_noise), engagement)
+        if not below and not beside:
+            return estimate
+        # Places that no window holds lean towards their neighbours' estimates.
+        held = functional.pad(torch.ones_like(estimate[:1, :1]), (0, beside, 0, below))
+        estimate = functional.pad(estimate, (0, beside, 0, below), mode="replicate")
+        return drive.lerp(estimate, held.maximum(engagement))
 
-        engagement = found / (found + HALF_ENGAGED)
+    def _patterns(self, drive: Tensor, noise: Tensor, engagement: Tensor) -> Tensor:
+        """Return the drive rebuilt from its patterns, each passed as far as it is above noise."""
+        noise = self.caution * noise + TINY
         drift = drive.mean(dim=(2, 3), keepdim=True) - self.mean
         x = drive - (self.mean + self.adaptation * engagement * self.steadiness * drift)
 
@@ -141,10 +153,10 @@ class Context(nn.Module):
             torch.ones_like(self.weight[:1, :1]),
             stride=self.step,
         )
-        estimate = self.mean.addcmul(returned, 1 / windows).addcmul_(x, gain * others)
-        return estimate[..., :rows, :columns]
+        return self.mean.addcmul(returned, 1 / windows).addcmul_(x, gain * others)
 
     def _without_faults(self, drive: Tensor, noise: Tensor, skip: bool) -> Tensor:
+        """Return the drive less the responses to afferents that are far out of line."""
         errors = self.sampled(drive, self.fault_weight)
         size = _mean(errors.abs())
         share = ((self.tails - size / (_mean(errors.square()) + TINY).sqrt()) / 0.04).clamp(0, 1)
@@ -152,7 +164,7 @@ class Context(nn.Module):
             return drive
         resting = (self.fault_weight * self.mean).sum(dim=(1, 2, 3))
         errors = functional.conv2d(drive, self.fault_weight, -resting, self.step)
-        # A fault is about twice the standard deviation of the errors, which is 1.25 times their size.
+        # A fault is over twice the errors' standard deviation, which is 1.25 times their mean size.
         limit = (2.5 * size).maximum(self.usual_error) + TINY
         faults = errors * (2 * errors.abs() / limit - 1.5).clamp(0, 1)
         most = (2 * noise / (_mean(faults.square()) + TINY)).clamp(max=1)  # the noise bounds them
@@ -169,10 +181,3 @@ class Context(nn.Module):
             margins[:0] = spare // 2, spare - spare // 2
         errors = functional.pad(errors, margins).contiguous(memory_format=torch.channels_last)
         return functional.conv2d(errors, self.filters, stride=self.afferent_steps)
-
-    def _padded(self, drive: Tensor, step: int) -> Tensor:
-        """Repeat the last row and column until windows that are `step` apart cover the map."""
-        rows, columns = (max(self.window - n, (self.window - n) % step) for n in drive.shape[2:])
-        if not rows and not columns:
-            return drive
-        return functional.pad(drive, (0, columns, 0, rows), mode="replicate")

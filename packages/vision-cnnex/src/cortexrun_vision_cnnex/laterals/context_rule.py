@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from cortexrun import InputError
 from cortexrun_vision_cnnex.laterals.context import SETTINGS, TINY, Context, sparse_steps
 from cortexrun_vision_cnnex.laterals.hebbian import Wiring
 
@@ -48,9 +49,12 @@ class ContextRule:
 
     def update(self, drive: Tensor) -> None:
         """Take in a batch (images, channels, rows, columns)."""
+        if min(drive.shape[2:]) < self.window:
+            raise InputError(
+                f"Some images give maps of only {tuple(drive.shape[2:])}, too small for a surround "
+                f"of size {2 * self.window - 1}. Leave them out, or give a smaller size."
+            )
         x = drive - self.origin
-        short = [max(0, self.window - n) for n in x.shape[2:]]
-        x = functional.pad(x, (0, short[1], 0, short[0]), mode="replicate") if any(short) else x
         down, across = sparse_steps(x, self.window)
         windows = x.unfold(2, self.window, down).unfold(3, self.window, across)
         windows = windows.permute(0, 2, 3, 1, 4, 5).flatten(3).flatten(0, 2)
@@ -77,8 +81,7 @@ class ContextRule:
         count = min(len(energies), 16 * max(1, round(int((energies > LEAST_PATTERN).sum()) / 16)))
 
         def over_window(basis: Tensor, columns: Tensor) -> Tensor:
-            weight = (basis @ columns).T.reshape(-1, self.channels, self.window, self.window)
-            return weight.contiguous(memory_format=torch.channels_last)
+            return (basis @ columns).T.reshape(-1, self.channels, self.window, self.window)
 
         mean = self.means / self.images
         between = (self.mean_squares / self.images - mean**2).clamp(min=0)

@@ -15,7 +15,7 @@ Net = TypeVar("Net", bound=nn.Module)
 
 
 class _Detaching(TorchFunctionMode):
-    """Lets `deepcopy` take the computed tensors that pruning, weight_norm and hooks leave behind."""
+    """Lets `deepcopy` take the computed tensors that pruning, weight_norm and hooks leave."""
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
@@ -46,7 +46,7 @@ def explaining_failure(batch: Tensor) -> Iterator[None]:
         raise
     except Exception as error:
         raise InputError(
-            f"The network fails on images of shape {tuple(batch.shape)}: {error}\nGive "
+            f"The network fails on images each of shape {tuple(batch.shape[1:])}: {error}\nGive "
             "(images, channels, rows, columns), prepared as the network expects."
         ) from error
 
@@ -60,6 +60,7 @@ def responses(net: nn.Module, batches: Sequence[Tensor]) -> list[Tensor]:
         net.eval()
         for batch in batches:
             with torch.random.fork_rng([], device_type="cpu"), explaining_failure(batch):
+                torch.default_generator.manual_seed(0)
                 found += [x.clone() for x in _tensors(net(batch.clone()))]
     finally:
         for module, mode in modes.items():

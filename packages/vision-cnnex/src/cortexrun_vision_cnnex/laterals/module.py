@@ -126,7 +126,7 @@ def full_precision(maps: Tensor) -> Iterator[Tensor]:
     with ExitStack() as stack:
         if torch.amp.is_autocast_available(maps.device.type):
             stack.enter_context(torch.autocast(maps.device.type, enabled=False))
-        yield maps.to(torch.promote_types(maps.dtype, torch.float32))
+        yield maps if maps.dtype == torch.float64 else maps.float()
 
 
 class _Hook:

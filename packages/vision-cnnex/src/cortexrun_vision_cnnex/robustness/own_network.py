@@ -1,6 +1,5 @@
 """A user's trained network from a file, with laterals and their controls."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,6 +15,7 @@ from cortexrun_vision_cnnex.data import sets
 from cortexrun_vision_cnnex.data.sets import ImageSet
 from cortexrun_vision_cnnex.laterals.attach import Rule, add_laterals
 from cortexrun_vision_cnnex.laterals.batches import outputs
+from cortexrun_vision_cnnex.laterals.copying import copy_network
 from cortexrun_vision_cnnex.laterals.hebbian import Wiring
 from cortexrun_vision_cnnex.laterals.module import WithLaterals
 from cortexrun_vision_cnnex.robustness.class_outputs import match
@@ -85,7 +85,7 @@ def load(settings: Robustness) -> tuple[nn.Module, Pixels]:
     spec, weights = str(settings.network), settings.weights
     found = load_from_file(spec, "--network")
     try:
-        net = copy.deepcopy(found) if isinstance(found, nn.Module) else found()
+        net = copy_network(found) if isinstance(found, nn.Module) else found()
     except Exception as error:
         raise InputError(
             f"--network {spec} raised {error!r}. Name a torch module, or a function or class that "

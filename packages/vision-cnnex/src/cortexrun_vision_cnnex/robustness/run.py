@@ -31,7 +31,7 @@ PRINTED_CLASSES = 20
 HOW_CHOSEN = (
     "The strengths of cnnex and its controls, and the median filter's size, were chosen on "
     "labelled validation images under the test's own kinds and levels of noise. The settings of "
-    "cnnex-plus and its controls were chosen without labels, on clean and impulse-noise ones."
+    "cnnex-plus and its controls were chosen without labels, under Gaussian and impulse noise."
 )
 
 
@@ -114,7 +114,7 @@ def run(settings: Robustness, networks: NetworkCache) -> Result:
         result.notes.append(first.pixels.describe())
         result.notes.append(
             f"The laterals learned from {len(first.learning_images):,} training images, and their "
-            "settings were chosen without labels, on clean and impulse-noise validation images. "
+            "settings were chosen without labels, on validation images with noise added. "
             "The median filter's size was chosen with labels, under the test's kinds of noise."
         )
     else:
