@@ -171,3 +171,9 @@ def test_workers_that_share_a_gpu_share_its_memory(gpu, monkeypatch):
     alone = hardware.stack_size(CUDA, 2**26)
     monkeypatch.setenv("CORTEXRUN_GPU_SHARE", "8")
     assert hardware.stack_size(CUDA, 2**26) == alone / 8
+
+
+def test_reproduce_runs(toy, gpu, tmp_path, monkeypatch):
+    monkeypatch.setattr("cortexrun.reports.html.write_report", lambda *_: None)
+    result = cortexrun.run("reproduce", paper="saxe2011", quick=True, seeds=2, out=tmp_path)
+    assert result.device.startswith("cuda")
