@@ -51,7 +51,7 @@ def _transients(p: Parameters, synth: Synthesiser) -> np.ndarray:
     decay_s = 0.004 * 20 ** synth.rng.random()
     number, age, length = _events(4 * decay_s, 0.05 + 4 * decay_s, synth.rng)
     level = 7 * synth.rng.standard_normal(FRAMES)[number] + p["transient_db"] - 35 * age / length
-    shapes = synth.colour(number[-1] + 1)[number]
+    shapes = synth.colour(FRAMES)[number]
     return synth.noise() * gain(np.maximum(level, -100)[:, None] + p["colour_db"] * shapes)
 
 

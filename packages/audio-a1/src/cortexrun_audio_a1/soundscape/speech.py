@@ -1,6 +1,8 @@
 """Simulated speech: syllables of voiced formants, hisses, closures and bursts, with pauses."""
 
+import math
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +11,9 @@ from scipy.ndimage import gaussian_filter1d
 from cortexrun_audio_a1.soundscape.synthesis import FRAME_S, SECONDS, Parameters, Synthesiser, gain
 
 _OFF_DB = -60.0
+# The ranges of the first three formants.
+_CONSONANT_HZ = ((220, 380), (900, 2200), (2000, 3000))
+_VOWEL_HZ = ((320, 780), (900, 2200), (2300, 3000))
 
 
 class _Phone(NamedTuple):
@@ -21,14 +26,19 @@ class _Phone(NamedTuple):
     f3_hz: float
 
 
+def _formants(ranges: tuple[tuple[int, int], ...], rng: np.random.Generator) -> list[float]:
+    return [low + (high - low) * rng.random() for low, high in ranges]
+
+
 def _phones(p: Parameters, rng: np.random.Generator) -> Iterator[_Phone]:
     """Yield phones without end: a consonant, a vowel, and now and then a pause."""
     while True:
-        kind, voiced, pause = rng.random(3)
-        stress, loudness = p["stress_db"] * rng.standard_normal(2)
-        lengths = rng.lognormal(0, 0.35, 3)
+        kind, voiced, pause = rng.random(3).tolist()
+        normal = rng.standard_normal(5).tolist()
+        stress, loudness = (p["stress_db"] * x for x in normal[:2])
+        lengths = [math.exp(0.35 * x) for x in normal[2:]]
         hiss_db, hiss_hz = p["hiss_db"] + loudness, 2000 * 3.5 ** rng.random()
-        place = (rng.uniform(220, 380), rng.uniform(900, 2200), rng.uniform(2000, 3000))
+        place = _formants(_CONSONANT_HZ, rng)
         hum_db = -18.0 if voiced < 0.4 else _OFF_DB
         if kind < 0.35:  # a stop: closure, then burst
             yield _Phone(0.06 * lengths[0], hum_db - 8, _OFF_DB, hiss_hz, *place)
@@ -37,21 +47,16 @@ def _phones(p: Parameters, rng: np.random.Generator) -> Iterator[_Phone]:
             yield _Phone(0.1 * lengths[0], hum_db, hiss_db, hiss_hz, *place)
         else:  # a nasal or a glide
             yield _Phone(0.07 * lengths[0], stress - 7, _OFF_DB, hiss_hz, *place)
-        vowel = (rng.uniform(320, 780), rng.uniform(900, 2200), rng.uniform(2300, 3000))
-        for glide in rng.lognormal(0, 0.1, (2, 3)):
-            yield _Phone(0.06 * lengths[1], stress, _OFF_DB, hiss_hz, *(vowel * glide))
+        vowel = _formants(_VOWEL_HZ, rng)
+        for glided in (vowel * rng.lognormal(0, 0.1, (2, 3))).tolist():
+            yield _Phone(0.06 * lengths[1], stress, _OFF_DB, hiss_hz, *glided)
         if pause < 0.12:
             yield _Phone(p["pause_s"] * lengths[2], _OFF_DB, _OFF_DB, hiss_hz, *vowel)
 
 
 def scene(index: int, p: Parameters, synth: Synthesiser) -> np.ndarray:
     """Return the short-time spectra of clip number `index`: low and high voices take turns."""
-    spoken_s, said = 0.0, []
-    for phone in _phones(p, synth.rng):
-        said.append(phone)
-        if (spoken_s := spoken_s + phone.seconds * p["phone_length"]) > SECONDS[-1] + FRAME_S:
-            break
-    phones = np.array(said)
+    phones = np.array(list(islice(_phones(p, synth.rng), 200)))
     current = np.searchsorted(np.cumsum(phones[:, 0]) * p["phone_length"], SECONDS)
     tracks = phones[current, 1:].T
     frame_ms = 1000 * FRAME_S

@@ -4,7 +4,6 @@ A track is a value for each frame, (FRAMES,).
 """
 
 from collections.abc import Mapping
-from functools import cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -39,7 +38,7 @@ class Synthesiser:
 
     def __init__(self, rng: np.random.Generator, rate: int) -> None:
         self.rng, self._rate, self._hop = rng, rate, round(FRAME_S * rate)
-        self._noises, size = 0, 2 * self._hop
+        size = 2 * self._hop
         self.hz = np.maximum(fft.rfftfreq(size, 1 / rate), 40).astype(np.float32)
         self.octaves = np.log2(self.hz / 1000)
         # Applied on the way in and on the way out, so that half-overlapping frames sum to one.
@@ -52,18 +51,10 @@ class Synthesiser:
         return gain(np.interp(np.log(self.hz), np.log(EQUALISER_HZ), levels) + treble)
 
     def noise(self) -> np.ndarray:
-        """Return the spectra of white noise, as loud as `buzz`.
-
-        A clip's sources share one noise, each at its own delay. Up to four lie over a second apart,
-        and so are unrelated within any shorter stretch.
-        """
-        self._noises += 1
-        return np.roll(self._white, self._noises * (FRAMES // 4 + 1), axis=0)
-
-    @cached_property
-    def _white(self) -> np.ndarray:
-        wave = self.rng.random(FRAMES * self._hop, np.float32) - 0.5
-        return self._analyse(np.r_[wave, wave[: self._hop]], 12**0.5)  # a loop without a seam
+        """Return the spectra of white noise, as loud as `buzz`."""
+        wave = self.rng.random((FRAMES + 1) * self._hop, np.float32)
+        wave -= 0.5
+        return self._analyse(wave, 12**0.5)
 
     def buzz(self, pitch_hz: np.ndarray) -> np.ndarray:
         """Return the spectra of equal harmonics of the track `pitch_hz`, at an RMS of 1."""
@@ -95,7 +86,8 @@ class Synthesiser:
 
     def colour(self, count: int = 1) -> np.ndarray:
         """Return random spectral shapes of about unit spread, mostly broad: (count, bins)."""
-        weights = self.rng.standard_normal((count, 2, len(_DENSITIES)), np.float32) * _COLOUR_GAINS
+        weights = self.rng.standard_normal((count, 2, len(_DENSITIES))).astype(np.float32)
+        weights *= _COLOUR_GAINS
         angle = 2 * np.pi * np.outer(_DENSITIES, self.octaves)
         return weights[:, 0] @ np.cos(angle) + weights[:, 1] @ np.sin(angle)
 
