@@ -19,7 +19,7 @@ def patches(y, x, /, seed, count, **ranges):
     return fields / np.abs(fields).max(axis=(1, 2), keepdims=True)
 
 
-def gabors(seed=7, count=40):
+def gabors(seed=7, count=120):
     axis = np.arange(24.0)
     ranges = {"fy": (0.1, 0.2), "fx": (-0.2, 0.2), "sy": (2, 3.5), "sx": (2, 3.5)}
     return patches(axis, axis, seed, count, y=(10, 13), x=(10, 13), **ranges)
