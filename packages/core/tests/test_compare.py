@@ -114,6 +114,7 @@ def cells_file(checksum):
         (({}, {}), (cells_file("1"), {}), "different cells"),
         (({"method": {"--level": "1"}}, {"method": {"--level": "2"}}), ({}, {}), "--level"),
         (({}, {}), [{"settings": {"experiment": x}} for x in "xy"], "different senses"),
+        (({"against": "macaque"}, {}), ({}, {}), "rerun it"),
     ],
 )
 def test_unlike_scores_are_not_ranked_and_share_no_row(tmp_path, scores, runs, reason):

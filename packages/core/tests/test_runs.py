@@ -45,8 +45,8 @@ def test_scores_come_with_their_control_and_a_verdict():
     assert learned.metrics["focus_l1_control"] == random.metrics["focus_l1"]
     assert learned.metrics["focus"] > 0.95 > 0.5 > random.metrics["focus"]
     assert "match the cells, within sampling noise, on 0 of 1 measures" in random.notes[0]
-    assert "better on 1 of 1 scores, undecided on 0 and worse on 0" in learned.notes[1]
-    assert "better on 0 of 1 scores, undecided on 1" in random.notes[1]
+    assert "better on 1 of 1 scores, undecided on 0 and worse on 0" in " ".join(learned.notes)
+    assert "better on 0 of 1 scores, undecided on 1" in " ".join(random.notes)
 
 
 @pytest.mark.parametrize("name", ["list", "sweep", "rerun"])

@@ -111,3 +111,19 @@ def test_a_share_has_wilsons_interval(members, units):
     expected = binomtest(members, units).proportion_ci(method="wilson")
     found = stats.share_interval(np.arange(units) < members)
     assert found == pytest.approx([members / units, *expected], abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("facts", "fits"),
+    [
+        ({"floor95": 5.5}, True),
+        ({"floor95": 4.5}, False),
+        ({}, None),
+        ({"goal": 5.9}, True),
+        ({"goal": 7.0, "goal_sd": 1}, True),
+        ({"goal": 7.0, "goal_sd": 0.5}, False),
+        ({"goal": 7.0}, None),
+    ],
+)
+def test_a_score_fits_the_cells_if_the_noise_of_units_and_cells_explains_it(facts, fits):
+    assert Score(name="x", label="X", value=5, low=4, high=6, **facts).fits_cells() is fits

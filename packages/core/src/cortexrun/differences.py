@@ -62,10 +62,12 @@ def conditions(run: Findings, score: Score) -> dict[str, str]:
     """Return all that must be equal for two scores of one name to be ranked."""
     settings, checksums = run.settings, {source.name: source.checksum for source in run.data}
     # Where no score names its cells, as in older folders, any of them may rest on --cells.
-    given = _REFERENCE_SETTINGS + (() if any(x.against for x in run.scores) else ("cells",))
+    named = any(x.against for x in run.scores)
+    given = _REFERENCE_SETTINGS + (() if named else ("cells",))
     texts = {name: str(settings[name]) for name in given if settings.get(name)}
     return {
         "sense": str(settings.get("sense") or settings.get("experiment")),
+        "record": "" if named else "without its cells named",
         "cells": score.against,
         "goal": f"{score.goal} {score.unit}",
         **{f"--{k.replace('_', '-')}": checksums.get(x, x) for k, x in texts.items()},
@@ -79,7 +81,7 @@ class _Errors:
 
     `unit_variance` is one run's, over resampled units. `by_cells` is the mean error against each
     of the resamples of the cells, which all models share. Of its variance, `unit_share` comes from
-    the luck of the units and is counted there. `inflation` is the most that the luck of the
+    the luck of the units and is counted there. `inflation` is what the luck of the
     units adds to the error, on average.
     """
 
@@ -122,6 +124,8 @@ def _obstacle(a: _Errors | None, b: _Errors | None) -> str:
     unlike = [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
     if "sense" in unlike:
         return "different senses or commands"
+    if "record" in unlike:
+        return "one is from a release that did not record its cells, so rerun it"
     if {"cells", "--cells", "--neurons", "neurons"} & set(unlike):
         return "scored against different cells"
     return f"measured with different {', '.join(unlike)}" if unlike else ""
@@ -178,7 +182,7 @@ def _errors(runs: Sequence[Findings], name: str) -> _Errors | None:
         unit_variance=float(np.mean([((x.high - x.low) / (2 * Z95)) ** 2 for x in scores])),
         by_cells=np.mean(by_cells, axis=0),
         unit_share=sum(unit_shares) / len(runs) ** 2,
-        inflation=float(np.mean([_inflation(x) for x in scores])),
+        inflation=_inflation(scores),
         conditions=conditions(runs[0], scores[0]) | neurons,
         by_neuron=by_neuron,
         sign=-1 if scores[0].goal == "higher" else 1,
@@ -201,11 +205,23 @@ def _summed(runs: Sequence[Findings], weights: Mapping[str, float]) -> _Errors |
     )
 
 
-def _inflation(score: Score) -> float:
-    """Return the mean L1 distance from the cells' histogram of as many units drawn from it."""
-    sizes = [(np.array(x.cell_shares), sum(x.units)) for x in score.histograms]
-    distances = [np.sqrt(2 * p * (1 - p) / (np.pi * units)).sum() for p, units in sizes]
-    return float(np.mean(distances) if distances else np.nan_to_num(score.floor))
+def _inflation(scores: Sequence[Score]) -> float:
+    """Return what the luck of so few units adds to the seeds' L1 distance, on average.
+
+    It is most where the model is nearest to the cells, so each bin's gap is first cut by its
+    standard error.
+    """
+    from scipy.special import ndtr
+
+    added = []
+    for seeds in zip(*(score.histograms for score in scores), strict=True):
+        counts, cells = np.array([x.units for x in seeds]), np.array(seeds[0].cell_shares)
+        shares = counts.sum(axis=0) / counts.sum()
+        larger = np.maximum(shares, cells)
+        sd = np.sqrt(larger * (1 - larger) * np.mean(1 / counts.sum(axis=1))) + 1e-12
+        z = np.maximum(np.abs(shares - cells) / sd - len(seeds) ** -0.5, 0)
+        added.append(sd @ (np.sqrt(2 / np.pi) * np.exp(-(z**2) / 2) - 2 * z * ndtr(-z)))
+    return float(np.mean(added or [np.nan_to_num(score.floor) for score in scores]))
 
 
 def _by_neuron(runs: Sequence[Findings], score: Score) -> pd.Series | None:

@@ -115,8 +115,10 @@ class Score(Data):
             return self.value <= self.floor95
         if isinstance(self.goal, float) and not math.isnan(self.value + self.low):
             reach = self.value - self.low if self.value > self.goal else self.high - self.value
-            theirs = Z95 * self.goal_sd if self.goal_sd > 0 else 0
-            return self.error(self.value) <= math.hypot(reach, theirs)
+            if self.error(self.value) <= reach:
+                return True
+            if not math.isnan(self.goal_sd):
+                return self.error(self.value) <= math.hypot(reach, Z95 * self.goal_sd)
         return None
 
     def _reach(self, value: float, low: float, high: float) -> tuple[float, float]:

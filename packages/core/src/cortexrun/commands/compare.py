@@ -28,6 +28,7 @@ from cortexrun.sweeps.ranking import settings_used
 from cortexrun.sweeps.selection import seedless
 
 MAX_MODELS = 100
+_MOST_SENTENCES = 6
 _MOST_DRAWN, _MOST_PANELS, _TILES = 20, 24, 24
 _KEY = (
     "Each score has its 95 % interval: over seeds if the model has several runs, and else over "
@@ -72,7 +73,7 @@ class Compare(Experiment):
             result.notes.append("These runs differ only in seed, so they differ only by chance.")
         for name, own in models.items():
             seeds = f", with {len(own)} seeds" if len(own) > 1 else ""
-            result.notes.append(f"{name} is {own[0].title}{seeds}.")
+            result.notes.append(f'{name} stands for "{own[0].title}"{seeds}.')
             result.warnings += dict.fromkeys(f"{name}: {x}" for run in own for x in run.warnings)
             for run in own:
                 result.draw_on(run)
@@ -175,7 +176,9 @@ def _rows(models: Models) -> Rows:
     for label, kinds in measures.items():
         shared = set.intersection(*map(set, kinds))
         for kind, scores in kinds.items():
-            own = [f"{name} {value}"[:40] for name, value in kind if (name, value) not in shared]
+            own = [
+                f"{k} {x}"[:40] for k, x in kind if (k, x) not in shared and x not in ("", "None")
+            ]
             distinct = ", ".join([label, *own])
             rows[f"{distinct} ({len(rows) + 1})" if distinct in rows else distinct] = scores
     return rows
@@ -197,13 +200,15 @@ def _mean(by_seed: Sequence[Score | None], first: Score) -> Score:
 
 def _verdicts(found: Sequence[Difference]) -> list[str]:
     by_pair = pairs.by_pair(found)
-    if len(by_pair) <= 3:
-        return [pairs.pair_sentence(*pair, group) for pair, group in by_pair.items()]
+    sentences = [pairs.pair_sentence(*pair, group) for pair, group in by_pair.items()]
+    if len(by_pair) <= 1:
+        return sentences
     decided = sum(x.verdict in ("better", "worse") for x in found)
     undecided = sum(x.verdict == "undecided" for x in found)
     return [
         f"Among {len(by_pair)} pairs of models, {decided} differences are clear, {undecided} are "
-        f"undecided and {len(found) - decided - undecided} cannot be compared."
+        f"undecided and {len(found) - decided - undecided} cannot be compared.",
+        *(sentences if len(sentences) <= _MOST_SENTENCES else ()),
     ]
 
 

@@ -11,7 +11,7 @@ from cortexrun.findings import Findings, Score
 from cortexrun.lazy import pd
 
 _INTERVAL_KEY = "Intervals are 95 % intervals over units; they leave out how far seeds vary."
-_L1_KEY = (
+L1_KEY = (
     "L1 is the distance between two histograms that each sum to 1: the sum of their differences "
     "over the bins, from 0 if they are equal to 2 if they do not overlap."
 )
@@ -72,7 +72,7 @@ def headings(before: Sequence[str], names: Iterable[str], after: Sequence[str] =
 def terms(scores: Sequence[Score]) -> str:
     """Define L1 and the floor, if any of the scores has them."""
     used = {
-        _L1_KEY: any(score.unit == "L1" for score in scores),
+        L1_KEY: any(score.unit == "L1" for score in scores),
         _FLOOR_KEY: any(not math.isnan(score.floor) for score in scores),
     }
     return " ".join(sentence for sentence, needed in used.items() if needed)

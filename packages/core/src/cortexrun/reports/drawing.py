@@ -169,7 +169,7 @@ def _bar_ticks(scale: ColourScale) -> Ticks:
 
 
 def _bar_label(scale: ColourScale) -> str:
-    return layout.wrapped(scale.label, 1.3)
+    return layout.wrapped(scale.label, _TALLEST_BAR_INCHES)
 
 
 def _colour_bar(canvas: Canvas, scale: ColourScale) -> Axes:

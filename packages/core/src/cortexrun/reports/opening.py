@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from cortexrun.findings import Score
 from cortexrun.reports.display import text
@@ -11,34 +11,34 @@ from cortexrun.reports.display import text
 
 def opening(scores: Sequence[Score]) -> list[str]:
     """Sum up the scores of some fields, whether these were learned or recorded."""
-    sentences = [_nearness(scores), _against_chance(scores)]
+    sentences = [*_nearness(scores), _against_chance(scores)]
     if missing := [x for x in scores if math.isnan(x.value)]:
         sentences.append(f"Could not be measured: {_labels(missing)}.")
     return [sentence for sentence in sentences if sentence]
 
 
-def _nearness(scores: Sequence[Score]) -> str:
+def _nearness(scores: Sequence[Score]) -> Iterator[str]:
     near = [x for x in scores if x.fits_cells()]
     far = [x for x in scores if x.fits_cells() is False]
     untested = [x for x in scores if x.against and x.fits_cells() is None and x.value >= 0]
-    words = []
     if near or far:
-        words.append(
+        more = f" For {len(untested)} more, that noise is unknown." if untested else ""
+        yield (
             f"These fields match the cells, within sampling noise, on {len(near)} of "
-            f"{len(near) + len(far)} measures" + (f": {_labels(near)}." if near else ".")
+            f"{len(near) + len(far)} measures, and differ from them on {len(far)}.{more}"
         )
+    if near:
+        yield f"They match on: {_labels(near)}."
     if far:
-        which = f"on {len(far)}, for example on" if len(far) > 1 else "on"
         worst = max(far, key=lambda x: x.value / x.floor95 if x.floor95 > 0 else 0)
         perfect = worst.goal if isinstance(worst.goal, float) else worst.floor
-        words.append(
-            f"They differ {which} {worst.label}: {_amount(worst)}, where a perfect model would "
+        yield (
+            f"One difference: {worst.label} is {_amount(worst)}, where a perfect model would "
             f"score about {text(perfect)}."
         )
     if untested:
-        listed = "; ".join(f"{x.label} ({_amount(x)})" for x in untested)
-        words.append(f"The cells' sampling noise is unknown for: {listed}.")
-    return " ".join(words)
+        listed = "; ".join(f"{x.label} is {_amount(x)}" for x in untested)
+        yield f"With the cells' sampling noise unknown: {listed}."
 
 
 def _against_chance(scores: Sequence[Score]) -> str:

@@ -15,6 +15,8 @@ from cortexrun.reports import display, pairs
 from cortexrun.stats import mean_interval
 from cortexrun.sweeps.selection import Rule
 
+_MOST_PAIRS_SHOWN = 15
+
 
 @dataclass(frozen=True)
 class Standing:
@@ -76,7 +78,7 @@ class Ranking:
         needed = f"the {self.rule.sense.sanity} of {self.least} that a winner needs"
         if not first.sane:
             return f"No model reaches {needed}. Apart from that: {words[0].lower()}{words[1:]}"
-        if lower := [x.name for x in self.standings if x.score < first.score]:
+        if lower := [x.name for x in self.standings if x.tier and x.score < leaders[-1].score]:
             words += f" Scoring lower, but short of {needed}: {display.listed(lower)}."
         return words
 
@@ -84,11 +86,19 @@ class Ranking:
         """Tabulate each pair's difference in the selection score, and on each measure."""
         if not self.differences:
             return {}
-        title = f"Each pair's difference in {self.rule.label[0].lower()}{self.rule.label[1:]}"
+        title = f"Differences in {self.rule.label[0].lower()}{self.rule.label[1:]}"
+        caption = pairs.key(self.differences)
         rows = pd.DataFrame(map(_row, self.differences))
-        overall = Table(rows, title, pairs.key(self.differences), section)
         _, measures = pairs.pair_tables(self.models, prefix, "Measure by measure", section)
-        return {f"{prefix}overall": overall, **measures}
+        if len(rows) <= _MOST_PAIRS_SHOWN:
+            return {f"{prefix}overall": Table(rows, title, caption, section), **measures}
+        caption += f" {prefix}overall.csv has every pair, and {prefix}pairs.csv every measure."
+        first = rows[rows["First"] == self.standings[0].name]
+        return {
+            f"{prefix}first": Table(first, title, caption, section),
+            f"{prefix}overall": Table(rows),
+            **{name: Table(table.rows) for name, table in measures.items()},
+        }
 
     def _ahead(self, one: Standing, other: Standing) -> bool:
         if one.tier != other.tier:

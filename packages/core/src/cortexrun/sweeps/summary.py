@@ -137,7 +137,8 @@ def _select(
             for x in chosen.values()
             if not x.sanity >= at_least
         ]
-    caption += " " + display.terms([x for runs in found.fresh.values() for x in runs[0].scores])
+    if any(name.endswith("_l1") for name in sense.selection):
+        caption += f" {display.L1_KEY}"
     whole.tables["winners"] = Table(pd.DataFrame(rows), "Each learner's best settings", caption)
     used = {x.name: settings_used(chosen[x.name].settings) for x in ranking.standings}
     whole.tables["differences"] = pairs.settings_table(used)
