@@ -10,6 +10,7 @@ from cortexrun.interfaces.dataset import Fusible, Overlapping, Tileable
 from cortexrun.interfaces.experiment import Device, File, Names, Seed
 from cortexrun.interfaces.presentation import Presentation, Receptors
 from cortexrun.interfaces.probes import Respond, responses
+from cortexrun.interfaces.subject import Subject, as_numpy
 from cortexrun.learners.model import fit_model
 from cortexrun.learners.rules.controls import Random
 from cortexrun.learners.whitening import Whitening, WhiteningSettings
@@ -23,7 +24,6 @@ from cortexrun.senses.sense import senses
 from cortexrun.senses.training_set import Prepared, TrainingSet, halved, mixed
 from cortexrun.subjects.network import NetworkSubject
 from cortexrun.subjects.run import RunSubject
-from cortexrun.subjects.subject import Subject, as_numpy
 from cortexrun.support import cache
 from cortexrun.support.cache import Entry, cached, code_checksum, digest
 from cortexrun.support.exports import on_first_use

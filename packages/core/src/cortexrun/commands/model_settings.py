@@ -14,13 +14,13 @@ from cortexrun.errors import InputError
 from cortexrun.files import file_corpus, user_path
 from cortexrun.findings import Source
 from cortexrun.interfaces.experiment import Device, Names
+from cortexrun.interfaces.subject import Subject
 from cortexrun.lazy import torch
 from cortexrun.results import Result, load
 from cortexrun.senses import sense as senses
 from cortexrun.storage.format import MODEL
 from cortexrun.subjects import network
 from cortexrun.subjects.recording import OUTPUT
-from cortexrun.subjects.subject import Subject
 from cortexrun.support.user_code import file_of, load_from_file, names_code
 
 
@@ -42,7 +42,7 @@ class ModelSettings(Component):
         description="The layers to record: a network's submodules (by default its output), or a "
         "run's drive, rate (the default) or code.",
     )
-    unit_axis: Literal["auto", "first", "last"] = Field(
+    channel_axis: Literal["auto", "first", "last"] = Field(
         default="auto", description="Where a layer's units lie, if its shape leaves that open."
     )
     device: Device = "auto"
@@ -68,7 +68,7 @@ class ModelSettings(Component):
             return replace(found, label=label, sources=sources, device=device)  # type: ignore[no-any-return]
         module, layers = network.prepared(self._module(), device), layers or (OUTPUT,)
         channels, layouts = network.inspect(
-            module, label, layers, presentation, self.unit_axis, device
+            module, label, layers, presentation, self.channel_axis, device
         )
         receptors = presentation.receptors(kind.default_dataset(), None)
         common = label, layers, receptors, self.model_sources(), device

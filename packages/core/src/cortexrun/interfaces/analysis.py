@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 from cortexrun.components import Component
 from cortexrun.figures import Figure
 from cortexrun.findings import Score
+from cortexrun.interfaces.subject import Subject
 from cortexrun.lazy import np
 from cortexrun.tables import Cells
 
@@ -24,6 +25,7 @@ class Fields:
     `cells` is the user's own table, to be used in place of the published data. `device` is the
     run's, where measures may work too: on a GPU `respond` also takes tensors, and returns them.
     `absent` gives, by unit, why a recorded neuron has no field. Its values are zeros.
+    `subject` is the whole model, which takes raw stimuli.
     `memo` is where a sense's analyses may leave work on these fields for one another.
     """
 
@@ -36,6 +38,7 @@ class Fields:
     cells: Cells | None = None
     device: str = "cpu"
     absent: Mapping[int, str] = field(default_factory=dict)
+    subject: Subject | None = None
     memo: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
 
@@ -72,6 +75,8 @@ class Analysis(Component):
     """A measure of one sense's fields. It also runs on the random control's fields."""
 
     sense: ClassVar[str]
+    probes: ClassVar[bool] = False
+    """It shows stimuli to the model, as `cortex-run probe` does for all layers at once."""
     cell_columns: ClassVar[tuple[str, ...]] = ()
     """The columns of a user's table of cells that this analysis can score against."""
     cell_ranges: ClassVar[Mapping[str, tuple[float, float]]] = {}

@@ -9,8 +9,9 @@ from typing import Literal
 
 from cortexrun import hardware
 from cortexrun.errors import InputError
-from cortexrun.findings import timed
+from cortexrun.findings import Findings, timed
 from cortexrun.interfaces.analysis import Analysis, Fields, Measurement
+from cortexrun.interfaces.presentation import Presentation
 from cortexrun.lazy import np
 from cortexrun.learners.base import Learner
 from cortexrun.learners.model import Model, fit_model
@@ -19,6 +20,7 @@ from cortexrun.learners.whitening import WhiteningSettings
 from cortexrun.results import Result
 from cortexrun.senses import maps, scoring
 from cortexrun.senses.training_set import Prepared, TrainingSet
+from cortexrun.subjects.run import RunSubject
 from cortexrun.support.cache import digest
 from cortexrun.support.progress import track
 
@@ -45,6 +47,7 @@ class Pipeline:
     cells: str | None
     seed: int
     device: str
+    presentation: type[Presentation] | None = None
 
     def run(self) -> Result:
         """Take the four steps in turn."""
@@ -124,4 +127,14 @@ class Pipeline:
             spread=prepared.spread,
             device=prepared.problem.data.device.type,
             cells=scoring.own_cells(self.cells, self.analyses),
+            subject=self._subject(fitted),
         )
+
+    def _subject(self, fitted: Fitted) -> RunSubject | None:
+        if self.presentation is None:
+            return None
+        sources = [corpus.source for corpus in self.training_set.corpora]
+        run = Findings(self.learner.name, geometry=fitted.prepared.geometry, data=sources)
+        receptors = self.presentation().receptors(self.training_set.dataset, run)
+        device = fitted.prepared.problem.data.device.type
+        return RunSubject(run.title, ("rate",), receptors, sources, device, fitted.model)

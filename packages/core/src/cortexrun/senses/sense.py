@@ -190,6 +190,7 @@ class Sense(Experiment):
             cells=self.cells,
             seed=self.seed,
             device=self.device,
+            presentation=self.presentation,
         )
 
     def code(self) -> list[type]:

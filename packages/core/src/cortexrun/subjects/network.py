@@ -12,9 +12,9 @@ from typing import Any, Self
 from cortexrun import hardware
 from cortexrun.errors import InputError
 from cortexrun.interfaces.presentation import Presentation
+from cortexrun.interfaces.subject import Subject
 from cortexrun.lazy import torch
 from cortexrun.subjects.recording import Layout, find_layer, find_layout, record
-from cortexrun.subjects.subject import Subject
 
 _VALUES_AT_ONCE = 2**17  # of one channel of the stimuli: more would leave the processor's cache
 _EXAMPLES = 32  # on which an untrained twin's normalisation is set
@@ -106,7 +106,7 @@ def inspect(
     label: str,
     layers: Sequence[str],
     presentation: Presentation,
-    unit_axis: str,
+    channel_axis: str,
     device: str,
 ) -> tuple[int | None, dict[str, Layout]]:
     """Try a network on noise. Return the channels that it takes, and the layout of each layer."""
@@ -126,7 +126,9 @@ def inspect(
             with suppress(InputError):  # some networks take only one size
                 tried.append(shapes(2, channels, 2))
             return channels, {
-                name: find_layout(name, x, [y[name] for y in tried], presentation.axes, unit_axis)
+                name: find_layout(
+                    name, x, [y[name] for y in tried], presentation.axes, channel_axis
+                )
                 for name, x in modules.items()
             }
         except InputError as error:

@@ -94,7 +94,7 @@ def find_layout(
     layer: torch.nn.Module,
     shapes: Sequence[Sequence[int]],
     axes: int,
-    unit_axis: str,
+    channel_axis: str,
 ) -> Layout:
     """Tell a layer's axes apart by its `shapes` for 2 stimuli, 3, and if it takes them 2 larger.
 
@@ -115,8 +115,8 @@ def find_layout(
     fixed = [axis for axis in rest if axis not in grown]
     ends = {"first": rest[0], "last": rest[-1]}
     wide = [axis for axis in ends.values() if two[axis] == _width(layer)]
-    if unit_axis != "auto":
-        units = ends[unit_axis]
+    if channel_axis != "auto":
+        units = ends[channel_axis]
     elif len(fixed) == 1:
         units = fixed[0]
     elif len(wide) == 1:
@@ -127,7 +127,7 @@ def find_layout(
     else:
         raise InputError(
             f"--layer {name} gives {tuple(two)} for 2 stimuli, so its units could lie along "
-            "either end. Give --unit-axis first or --unit-axis last."
+            "either end. Give --channel-axis first or --channel-axis last."
         )
     places = sorted((axis for axis in rest if axis != units), key=lambda axis: axis in grown)
     return Layout((*batch, units, *places), axes)

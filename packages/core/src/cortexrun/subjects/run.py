@@ -9,12 +9,12 @@ from typing import Any, Self
 
 from cortexrun import hardware
 from cortexrun.errors import InputError
+from cortexrun.interfaces.subject import Subject
 from cortexrun.lazy import np, torch
 from cortexrun.learners.base import Problem
 from cortexrun.learners.model import Model, fit_model
 from cortexrun.learners.rules.controls import Random
 from cortexrun.subjects.rates import firing_rates
-from cortexrun.subjects.subject import Subject
 
 LAYERS = ("receptors", "drive", "rate", "code")
 MAX_RESPONSES = 2**31
@@ -67,11 +67,15 @@ class RunSubject(Subject):
         """The units alone, which take the receptors' samples."""
         return Units(self.model)
 
-    @hardware.full_precision()
     def respond(
         self, stimuli: Any, *, rate: float | None = None, level: float | None = None
     ) -> dict[str, torch.Tensor]:
-        sheets, shape = self.receptors.sheets(stimuli, rate, level), self.model.shape
+        return self.respond_to_sheets(self.receptors.sheets(stimuli, rate, level))
+
+    @hardware.full_precision()
+    def respond_to_sheets(self, sheets: np.ndarray) -> dict[str, torch.Tensor]:
+        """Do the rest of `respond`, for what the receptors have made of some stimuli."""
+        shape = self.model.shape
         if np.less(sheets.shape[1:], shape).any():
             raise InputError(
                 f"The receptors make {sheets.shape[1]} x {sheets.shape[2]} values of a stimulus, "
@@ -102,7 +106,7 @@ class RunSubject(Subject):
                 f"{units} units at {count:,} places are past the limit of {MAX_RESPONSES:,} "
                 "responses. Give fewer stimuli at a time, or a larger stride."
             )
-        found = {name: torch.empty(count, units) for name in layers}
+        found = {name: torch.empty(count, units, device="cpu") for name in layers}
         at_once = max(1, _VALUES_AT_ONCE // math.prod(windows.shape[3:]))
         for start in range(0, count if layers else 0, at_once):
             some = np.unravel_index(np.arange(start, min(start + at_once, count)), places)
