@@ -24,7 +24,6 @@ PACKAGES = sorted(path.parent.name for path in ROOT.glob("packages/*/pyproject.t
 CONSTRAINTS = ROOT / "shared-configs/constraints.txt"
 PEERS = [
     "faiss-cpu",
-    "learnergy",
     "python-picard",
     "scikit-learn-intelex",
     "spams-bin",

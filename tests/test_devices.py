@@ -43,7 +43,7 @@ def gpu(request):
 
 @pytest.fixture(scope="module")
 def inputs(tmp_path_factory):
-    """For each command that needs more than its `small` settings, a function that gives the rest."""
+    """Return, for each command that needs more than its `small` settings, what gives the rest."""
     folder = tmp_path_factory.mktemp("inputs")
 
     @cache

@@ -25,6 +25,19 @@ def batches(spec, data):
     return (data.index_select(0, x) for x in itertools.islice(rows, spec.steps))
 
 
+def weighted_batches(spec, data):
+    """Yield batches with each sample's share (samples, 1) of a mean."""
+    if not spec.favour_strong:
+        yield from ((x, x.new_full((len(x), 1), 1 / len(x))) for x in batches(spec, data))
+        return
+    energies = data.square().sum(dim=1)
+    odds = energies / energies.mean() + 0.2
+    drawn = torch.multinomial(odds, spec.steps * spec.batch_size, replacement=True)
+    for rows in drawn.split(spec.batch_size):
+        shares = 1 / odds[rows, None]
+        yield data.index_select(0, rows), shares / shares.sum()
+
+
 def share_of_rate(spec, step):
     return min(1, 2 - 2 * step / spec.steps)
 
@@ -90,35 +103,38 @@ def sigmoid_layer(spec, data):
     weights = noise(spec, data) * 0.1 / data.shape[1] ** 0.5
     bias = data.new_full((spec.units,), spec.target_activation).logit()
     parameters = [x.requires_grad_() for x in (weights, bias, data.new_zeros(data.shape[1]))]
-    # torch sums the gradients that we average, hence a tenth of the rate.
-    optimiser = torch.optim.SGD(parameters, spec.learning_rate / 10, momentum=0.9)
+    target, rate = spec.target_activation, spec.learning_rate * (1 - spec.momentum)  # torch sums
+    pace = min(1, spec.batch_size / 1024) / (target - target**2) ** 0.5 if spec.relative_rate else 1
+    groups = [{"params": parameters[:2], "lr": rate * pace}, {"params": parameters[2:]}]
+    optimiser = torch.optim.SGD(groups, rate, momentum=spec.momentum)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda n: share_of_rate(spec, n))
     gradients = autoencoder_gradients if spec.name == "sparse-autoencoder" else rbm_gradients
-    for batch in batches(spec, data):
+    for batch, shares in weighted_batches(spec, data):
         optimiser.zero_grad()
-        gradients(spec, batch, *parameters)
+        gradients(spec, batch, shares, *parameters)
         optimiser.step()
         schedule.step()
     return [x.detach() for x in parameters]
 
 
-def autoencoder_gradients(spec, batch, weights, bias, visible):
+def autoencoder_gradients(spec, batch, shares, weights, bias, visible):
     target, gain = spec.target_activation, spec.decoder_gain
     hidden = (batch @ weights.T + bias).sigmoid()
-    mean = hidden.mean(dim=0)
-    loss = ((hidden - target) @ (gain * weights) - batch).square().sum(dim=1).mean() / 2
+    mean = shares.T @ hidden
+    loss = ((hidden - target) @ (gain * weights) - batch).square().sum(dim=1) @ shares[:, 0] / 2
     loss -= spec.sparsity_weight * (target * mean.log() + (1 - target) * (1 - mean).log()).sum()
     (loss + spec.weight_decay * gain * target * (1 - target) * weights.square().sum()).backward()
 
 
-def rbm_gradients(spec, batch, weights, bias, visible):
+def rbm_gradients(spec, batch, shares, weights, bias, visible):
     target, gain = spec.target_activation, spec.visible_scale**-2
     with torch.no_grad():
         hidden = (gain * batch @ weights.T + bias).sigmoid()
         spikes = torch.rand_like(hidden).lt_(hidden)  # quicker than torch.bernoulli
         dream = (spikes - target) @ weights + visible
         again = (gain * dream @ weights.T + bias).sigmoid()
-        weights.grad = ((again - target).T @ dream - (hidden - target).T @ batch) / len(batch)
+        again, hidden = shares * (again - target), shares * (hidden - target)
+        weights.grad = again.T @ dream - hidden.T @ batch
         weights.grad += spec.weight_decay * gain * target * (1 - target) * weights
-        bias.grad = gain * (again - hidden + spec.sparsity_weight * (hidden - target)).mean(dim=0)
-        visible.grad = (dream - batch).mean(dim=0)
+        bias.grad = gain * (again - hidden + spec.sparsity_weight * hidden).sum(dim=0)
+        visible.grad = shares[:, 0] @ (dream - batch)

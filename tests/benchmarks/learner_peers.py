@@ -7,7 +7,7 @@ import numpy as np
 
 from cortexrun.learners.adapters import find_learner
 
-PENALTY = 1.0
+PENALTY, ACTIVE = 1.0, 8
 SPAMS_THREADS = int(os.environ.get("OMP_NUM_THREADS", -1))  # left alone, it takes every core
 
 
@@ -108,23 +108,30 @@ def kmeans_quality(centroids, data):
     return (((data**2).sum(axis=1) - gain).mean(dtype=float),)
 
 
-def spams_coding(data, units, batches):
+def _spams_dictionary(data, units, batches, **objective):
     import spams
 
-    options = {"K": units, "lambda1": PENALTY, "mode": 2, "batchsize": 512, "verbose": False}
+    options = {"K": units, "batchsize": 512, "verbose": False, "numThreads": SPAMS_THREADS}
     # Forgetting old batches, it gets further in 1,000 than its default does in 4,000.
-    options |= {"modeParam": 2, "rho": max(0.8, 1 - 70 / batches), "numThreads": SPAMS_THREADS}
-    return spams.trainDL(np.asfortranarray(data.T), iter=batches, **options).T
+    options |= {"modeParam": 2, "rho": max(0.8, 1 - 70 / batches)}
+    return spams.trainDL(np.asfortranarray(data.T), iter=batches, **options, **objective).T
 
 
-def sklearn_coding(data, units, batches):
-    from sklearn.decomposition import MiniBatchDictionaryLearning
+def spams_coding(data, units, batches):
+    return _spams_dictionary(data, units, batches, mode=2, lambda1=PENALTY)
 
-    model = MiniBatchDictionaryLearning(units, alpha=PENALTY, fit_algorithm="cd", random_state=0)
-    rng = np.random.default_rng(0)
-    for _ in range(batches):
-        model.partial_fit(data[rng.integers(len(data), size=512)])
-    return model.components_
+
+def spams_pursuit(data, units, batches):
+    return _spams_dictionary(data, units, batches, mode=3, lambda1=ACTIVE)
+
+
+def pursuit_quality(atoms, held_out):
+    """The error on held-out samples, with codes from scikit-learn's orthogonal matching pursuit."""
+    from sklearn.decomposition import sparse_encode
+
+    atoms = (atoms / np.linalg.norm(atoms, axis=1, keepdims=True)).astype(float)
+    codes = sparse_encode(held_out.astype(float), atoms, algorithm="omp", n_nonzero_coefs=ACTIVE)
+    return (0.5 * np.square(held_out - codes @ atoms).sum(axis=1).mean(),)
 
 
 def coding_quality(atoms, held_out):
@@ -143,14 +150,8 @@ def _defaults(algo, **settings):
     return find_learner(algo)(**settings)
 
 
-def scaled(algo, factor):
-    """Batches and a rate that are both some times the default, to arrive in fewer steps."""
-    spec = _defaults(algo)
-    return {"batch_size": factor * spec.batch_size, "learning_rate": factor * spec.learning_rate}
-
-
 def plain_torch(algo, **settings):
-    """The same maths, batches and schedule in float32 PyTorch, as it is usually written."""
+    """A learner's maths at these settings in float32 PyTorch, as it is usually written."""
 
     def fit(data, units, steps):
         import eager_learners
@@ -160,26 +161,6 @@ def plain_torch(algo, **settings):
         return [x.numpy() for x in eager_learners.fit(spec, torch.from_numpy(data))]
 
     return fit
-
-
-def learnergy_rbm(data, units, epochs):
-    """Its Gaussian RBM, started and scaled as ours is. It has no term for sparseness."""
-    import torch
-    from learnergy.models.gaussian import GaussianRBM
-
-    torch.manual_seed(0)
-    spec = _defaults("sparse-rbm")
-    scale, target = spec.visible_scale, spec.target_activation
-    decay = spec.weight_decay * target * (1 - target) / scale**2
-    options = {"learning_rate": spec.learning_rate / 10, "momentum": 0.9, "decay": decay}
-    model = GaussianRBM(data.shape[1], units, normalize=False, **options)
-    with torch.no_grad():
-        model.W.normal_(0, 0.1 / scale / data.shape[1] ** 0.5)
-        model.b.fill_(target).logit_()
-    samples = torch.utils.data.TensorDataset(torch.from_numpy(data / scale), torch.zeros(len(data)))
-    model.fit(samples, batch_size=spec.batch_size, epochs=epochs)
-    weights, bias, visible = (x.detach().numpy() for x in (scale * model.W.T, model.b, model.a))
-    return weights, bias, scale * visible + target * weights.sum(axis=0)
 
 
 def layer_quality(algo, **settings):

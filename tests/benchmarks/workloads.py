@@ -96,20 +96,21 @@ def capped(arguments, cap_bytes=None, **options):
 # A child's own record of its peak starts from its parent's size, so the child reads the kernel's.
 _COMMAND = """
 import atexit, pathlib, sys
-from cortexrun.cli.main import main
-status = pathlib.Path("/proc/self/status")
-atexit.register(lambda: pathlib.Path(sys.argv[1]).write_text(status.read_text()))
-sys.exit(main(sys.argv[2:]))
+from cortexrun_start import main
+status, copy = pathlib.Path("/proc/self/status"), pathlib.Path(sys.argv.pop(1))
+atexit.register(lambda: copy.write_text(status.read_text()))
+sys.exit(main())
 """
 
 
-def run_command(arguments, cache, cap_bytes=None):
-    """Run cortex-run, and return its seconds, its peak resident MB and its stages' seconds."""
+def run_command(arguments, cache, cap_bytes=None, checkout=ROOT):
+    """Run a checkout's cortex-run. Return its seconds, peak resident MB and stages' seconds."""
     with tempfile.TemporaryDirectory() as scratch:
         out, status = Path(scratch, "out"), Path(scratch, "status")
         stores = "--help" not in arguments and arguments != ["list"]
         words = ["-c", _COMMAND, status, *arguments, *["--out", out] * stores]
-        environment = os.environ | {"CORTEXRUN_CACHE": str(cache)}
+        sources = os.pathsep.join(map(str, checkout.resolve().glob("packages/*/src")))
+        environment = os.environ | {"CORTEXRUN_CACHE": str(cache), "PYTHONPATH": sources}
         start = clock()
         if capped(words, cap_bytes, env=environment, stdout=subprocess.DEVNULL).wait():
             sys.exit(f"cortex-run {' '.join(map(str, arguments))} failed.")

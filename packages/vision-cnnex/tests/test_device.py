@@ -1,13 +1,13 @@
-"""The paths that a GPU takes. Each test runs on CUDA if there is one, and always on a stand-in."""
+"""The paths that a GPU takes. Each test runs on CUDA if there is one, and on a pretend one."""
 
 import copy
 
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 import cortexrun
 from cortexrun import InputError, LearningError, Reproduction, hardware
+from cortexrun.testing import pretend_gpu
 from cortexrun_vision_cnnex import add_laterals, corrupt, fine_tune, noise
 from cortexrun_vision_cnnex.cnn import training
 from cortexrun_vision_cnnex.cnn.stacked_sgd import repeatable
@@ -19,107 +19,14 @@ from cortexrun_vision_cnnex.robustness.command import VisionCnnex
 from cortexrun_vision_cnnex.robustness.network_cache import NetworkCache
 from cortexrun_vision_cnnex.settings import Training
 
-aten = torch.ops.aten
-META, CPU = torch.device("meta"), torch.device("cpu")
-UNRECORDABLE = {
-    torch.Tag.data_dependent_output,
-    torch.Tag.dynamic_output_shape,
-    torch.Tag.nondeterministic_seeded,
-}
+CPU = torch.device("cpu")
 CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 
-class Remote(torch.Tensor):
-    """A tensor that has values, but says that it is not on the CPU."""
-
-    is_meta = False
-    __torch_function__ = torch._C._disabled_torch_function_impl
-
-    @staticmethod
-    def __new__(cls, held):
-        made = cls._make_wrapper_subclass(
-            cls, held.shape, held.stride(), held.storage_offset(), dtype=held.dtype, device=META
-        )
-        made.held = held
-        return made
-
-    @classmethod
-    def __torch_dispatch__(cls, operation, types, args=(), kwargs=None):
-        raise NotImplementedError
-
-
-def mapped(change, value):
-    if isinstance(value, list | tuple):
-        return [mapped(change, x) for x in value]
-    return change(value) if isinstance(value, torch.Tensor) else value
-
-
-def listed(value):
-    found = []
-    mapped(found.append, value)
-    return found
-
-
-class StandIn(TorchDispatchMode):
-    """Computes `Remote` tensors on the CPU, under CUDA's rules on mixing devices and on graphs."""
-
-    recording = None
-
-    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        kwargs, given = dict(kwargs or {}), listed(args)
-        remote = any(type(x) is Remote for x in given)
-        local = [x for x in given if type(x) is not Remote and x.ndim]
-        if operation.overloadpacket in (aten.index, aten.index_put_):
-            assert type(args[0]) is Remote or not remote, "a CPU tensor has a remote index"
-        elif operation.overloadpacket is not aten.copy_:
-            assert not (remote and local), f"{operation} mixes devices"
-        if kwargs.get("device"):
-            remote, kwargs["device"] = kwargs["device"] == META, CPU
-        args = mapped(lambda x: getattr(x, "held", x), args)
-        out = operation(*args, **kwargs)
-        if self.recording is not None:
-            assert remote and not local, f"{operation} uses the host's memory in a step"  # noqa: PT018
-            if operation is not aten.index.Tensor or given[1].dtype == torch.bool:
-                assert not UNRECORDABLE & {*operation.tags}, f"{operation} cannot be replayed"
-            self.recording.append((operation, args, kwargs, out))
-        return mapped(Remote, out) if remote else out
-
-    def replayed(self, step, device):
-        """Like a CUDA graph, repeat the first call's operations on the same memory."""
-        recorded, buffers = [], []
-
-        def replay(*inputs):
-            if not recorded:
-                buffers.extend(x.clone() for x in inputs)
-                self.recording = recorded
-                step(*buffers)
-                self.recording = None
-                return
-            for buffer, x in zip(buffers, inputs, strict=True):
-                buffer.copy_(x)
-            with torch._C._DisableTorchDispatch():
-                for operation, args, kwargs, out in recorded:
-                    fresh = listed(operation(*args, **kwargs))
-                    for old, new in zip(listed(out), fresh, strict=True):
-                        if old.data_ptr() != new.data_ptr():
-                            old.copy_(new)
-
-        return replay
-
-
-@pytest.fixture(params=["stand-in", pytest.param("cuda", marks=CUDA)])
-def device(request, monkeypatch):
-    if request.param == "cuda":
-        with repeatable():
-            yield torch.device("cuda")
-        return
-    stand_in = StandIn()
-    monkeypatch.setattr(hardware, "device", lambda name: CPU if name == "cpu" else META)
-    monkeypatch.setattr(hardware, "replayed", stand_in.replayed)
-    monkeypatch.setattr(hardware, "stack_size", lambda *_: 256)
-    monkeypatch.setattr(stress, "Generator", lambda device: torch.Generator())
-    with stand_in:
-        yield META
+@pytest.fixture(params=["pretend", pytest.param("cuda", marks=CUDA)])
+def device(request):
+    with pretend_gpu() if request.param == "pretend" else repeatable():
+        yield torch.device("cuda")
 
 
 @pytest.fixture
@@ -128,20 +35,6 @@ def stacks(monkeypatch):
     sizes, train = [], training.train_stack
     monkeypatch.setattr(training, "train_stack", lambda *x: sizes.append(len(x[3])) or train(*x))
     return sizes
-
-
-@pytest.mark.parametrize(
-    ("step", "message"),
-    [
-        (lambda x: x.mul_(float(x[0])), "cannot be replayed|host"),
-        (lambda x: x[x > 0], "cannot be replayed"),
-        (lambda x: x.normal_(), "cannot be replayed"),
-        (lambda x: x + torch.ones(2), "host|mixes devices"),
-    ],
-)
-def test_the_stand_in_refuses_what_a_graph_cannot_hold(step, message):
-    with StandIn() as stand_in, pytest.raises(AssertionError, match=message):
-        stand_in.replayed(step, META)(torch.ones(2, device=META))
 
 
 def test_a_run_gives_the_cpu_s_scores(device, small_set, monkeypatch):
