@@ -168,6 +168,9 @@ class _Calls(TorchFunctionMode):
             claims = {"device": gpu.device, "is_cpu": False, f"is_{kind}": True}
             return claims[name] if name in claims and on_device(args[0]) else function(*args)
         remote = any(map(on_device, _tensors([args, list(kwargs.values())])))
+        if name == "_parse_to":  # a module asks where `to` should take it
+            device, *rest = function(*args, **kwargs)
+            return gpu.device if remote else device, *rest
         if remote and name in ("numpy", "__array__"):
             _require(kwargs.get("force"), "A tensor on the device cannot become a numpy array.")
         if remote and name in ("numpy", "tolist"):
@@ -194,7 +197,7 @@ class _Calls(TorchFunctionMode):
         """Point a call at the CPU, and say whether it asked for the device (None: neither)."""
         if name in ("cpu", "cuda"):
             return Tensor.cpu, args[:1], name == "cuda"
-        if kwargs.get("device") is not None and name != "_parse_to":
+        if kwargs.get("device") is not None:
             wanted, kwargs["device"] = torch.device(kwargs["device"]).type != "cpu", "cpu"
             return function, args, wanted
         other = args[1] if name in ("to", "type_as") and len(args) > 1 else None
