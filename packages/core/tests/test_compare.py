@@ -30,13 +30,13 @@ def saved(folder, *scores, **more):
     return Result(folder.name, scores=list(scores), **more).save(folder, report=False)
 
 
-@pytest.mark.parametrize("measures", [1, 5])
+@pytest.mark.parametrize("measures", [1, 4])
 def test_two_seeds_of_one_model_differ_about_one_time_in_twenty(measures):
     rng = np.random.default_rng(measures)
-    runs = [run_of(rng, measures=measures) for _ in range(120)]
-    pairs = [(runs[i], runs[i - step]) for i in range(120) for step in (1, 2, 3)]
+    runs = [run_of(rng, measures=measures) for _ in range(600 // measures)]
+    pairs = [(runs[i], runs[i - 1 - step]) for i in range(len(runs)) for step in range(measures)]
     rate = np.mean([set(verdicts(a=[a], b=[b])) != {"undecided"} for a, b in pairs])
-    assert 0.015 < rate < 0.085  # uncorrected, five measures would give 0.23
+    assert 0.02 < rate < 0.09  # three standard errors; uncorrected, four measures would give 0.19
 
 
 @pytest.mark.parametrize("seeds", [3, 5])

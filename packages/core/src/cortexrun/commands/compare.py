@@ -172,7 +172,7 @@ def _rows(models: Models) -> Rows:
             kind = tuple(sorted(conditions(runs[0], score).items()))
             kinds = measures.setdefault(display.labelled(score), {})
             kinds.setdefault(kind, {})[name] = _mean([x.get(score.name) for x in by_seed], score)
-    rows = {}
+    rows: Rows = {}
     for label, kinds in measures.items():
         shared = set.intersection(*map(set, kinds))
         for kind, scores in kinds.items():

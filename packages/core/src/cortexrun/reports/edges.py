@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from matplotlib.axes import Axes
-from matplotlib.lines import TICKDOWN, TICKLEFT, TICKRIGHT, Line2D
+from matplotlib.lines import Line2D
+from matplotlib.markers import TICKDOWN, TICKLEFT, TICKRIGHT
 from matplotlib.transforms import Transform, offset_copy
 
 from cortexrun.reports.layout import GAP, LINE, TICK, text_height, text_width
@@ -63,7 +64,7 @@ class Edge:
         if not text:
             return
         beyond = self._outwards(self.axes.transAxes, self.depth + GAP / 2)
-        look = _SIDES[self.side][2] | {"rotation": 0 if self.side == "bottom" else 90}
+        look: dict[str, Any] = _SIDES[self.side][2] | {"rotation": 0 if self.side == "bottom" else 90}
         self.axes.text(*self._point(0.5), text, transform=beyond, multialignment="center", **look)
         self.depth += GAP / 2 + text_height(text)
 

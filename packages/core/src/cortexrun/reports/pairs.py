@@ -73,7 +73,7 @@ def interval_cells(difference: Difference) -> dict[str, Any]:
 
 def pair_sentence(first: str, second: str, found: Sequence[Difference]) -> str:
     """Sum up one pair's differences."""
-    verdicts = [x.verdict for x in found if not x.reason]
+    verdicts: list[str] = [x.verdict for x in found if not x.reason]
     reasons = "; ".join(dict.fromkeys(x.reason for x in found if x.reason))
     if not verdicts:
         return f"{first} and {second} cannot be ranked: {reasons}."

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from cortexrun.figures import Figure, Mosaic
+from cortexrun.findings import Findings
 from cortexrun.results import Result
 
 MOST_TILES = 1024
 
 
-def fields_mosaic(result: Result) -> Mosaic | None:
+def fields_mosaic(result: Findings) -> Mosaic | None:
     """Return the first panel in which a result shows its fields, and so how its sense draws one."""
     panels = (panel for figure in result.figures for panel in figure.panels)
     return next((x for x in panels if isinstance(x, Mosaic) and x.array == "fields"), None)
