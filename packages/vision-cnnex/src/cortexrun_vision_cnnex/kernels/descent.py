@@ -4,9 +4,11 @@ A minibatch is stored as two half blocks, (2, rows, columns, channels, HALF). Ea
 one core from start to end, so only weights and their gradients pass between two threads, and one
 thread gives the very same result.
 
-Down the rows, the 5 x 5 convolutions use Winograd's minimal filtering (Lavin and Gray, 2016): a
-tile of four output rows takes eight one-row convolutions in place of twenty. Rows, taken as a
-polynomial's coefficients, are evaluated at eight points, multiplied there, and interpolated.
+Down the rows, the 5 x 5 convolutions use Winograd's minimal filtering: a tile of four output rows
+takes eight one-row convolutions in place of twenty. Rows, taken as a polynomial's coefficients,
+are evaluated at eight points, multiplied there, and interpolated.
+
+numba's cache watches only this file, so touch it after editing a kernel that it calls.
 """
 
 import numpy as np
