@@ -130,7 +130,8 @@ def test_an_order_in_doubt_is_asked_for_and_then_printed(run, order, names):
     result = run(outputs, class_order=order)
     assert result.metrics["cnn/none/clean"] == 100
     assert result.tables["classes"].rows["class"].tolist() == names
-    assert any(f"1 is '1', 2 is '{names[2]}', " in note for note in result.notes)
+    printed = "0, 1, 2, 3, " if order == "natural" else "0, 1, '10' (output 2), "
+    assert any(printed in note for note in result.notes)
 
 
 @pytest.mark.parametrize(

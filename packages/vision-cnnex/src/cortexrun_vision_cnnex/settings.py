@@ -30,6 +30,8 @@ CLEAN: Condition = ("none", 0.0)
 LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5)
 CONDITIONS = (CLEAN, *((kind, level) for kind in ("awgn", "spn") for level in LEVELS))
 HEADLINES = (CLEAN, ("awgn", 0.5), ("spn", 0.5))
+OWN_HEADLINES = (CLEAN, ("awgn", 0.1), ("awgn", 0.3), ("spn", 0.1), ("spn", 0.3))
+"""What is printed for a user's network. One for photographs can be at chance by level 0.5."""
 OTHER_CONDITIONS = (
     ("speckle", 0.8),
     ("blotches", 0.25),

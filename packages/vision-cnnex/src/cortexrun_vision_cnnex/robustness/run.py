@@ -21,6 +21,8 @@ from cortexrun_vision_cnnex.robustness.own_network import OwnFamily
 from cortexrun_vision_cnnex.settings import (
     ATTACKED_MODELS,
     CITATION,
+    HEADLINES,
+    OWN_HEADLINES,
     TABLE_MODELS,
     Reading,
     Robustness,
@@ -82,16 +84,17 @@ def run(settings: Robustness, networks: NetworkCache) -> Result:
 
     accuracy = pd.DataFrame(scores, columns=summary.COLUMNS)
     means = summary.cell_means(accuracy)
+    headlines = OWN_HEADLINES if settings.network else HEADLINES
     stimuli, stimuli_arrays = connections.stimuli_figure(data)
     result = Result(
         title=f"Lateral connections and noise: {data.name}",
         notes=[
-            *summary.verdicts(accuracy),
+            *summary.verdicts(accuracy, headlines),
             *_data_notes(data),
         ],
         metrics=summary.metrics(means),
         tables={
-            **summary.tables(means),
+            **summary.tables(means, headlines),
             "accuracy": Table(accuracy),
             "means": Table(means),
             "classes": _classes_table(data),
@@ -150,7 +153,10 @@ def _families(
 def _data_notes(data: ImageSet) -> list[str]:
     counts = [len(split.labels) for split in (data.train, data.validation, data.test)]
     sizes = "{:,} training, {:,} validation and {:,} test images of {} x {} pixels."
-    listed = [f"{output} is {name!r}" for output, name in data.class_names.items()]
+    listed = [
+        name if name == str(output) else f"{name!r} (output {output})"
+        for output, name in data.class_names.items()
+    ]
     if len(listed) > PRINTED_CLASSES:
         listed[PRINTED_CLASSES:] = ["and the rest in classes.csv"]
     return [

@@ -21,6 +21,7 @@ from cortexrun_vision_cnnex.settings import (
 
 CELL = ["dataset", "model", "regulariser", "noise", "level"]
 COLUMNS = ["dataset", "model", "regulariser", "seed", "noise", "level", "accuracy"]
+NOISE_NAMES = {"awgn": "Gaussian", "spn": "salt and pepper"}
 NOISE_AXES = {"awgn": "Gaussian noise (standard deviation)", "spn": "Salt and pepper (share hit)"}
 ATTACKS = ("unattacked", "fgsm", "pgd", "pgd-transfer")
 
@@ -89,14 +90,14 @@ def wide(means: pd.DataFrame, conditions: Sequence[Condition], *, intervals: boo
     return pd.DataFrame(rows)
 
 
-def tables(means: pd.DataFrame) -> dict[str, Table]:
+def tables(means: pd.DataFrame, headlines: Sequence[Condition] = HEADLINES) -> dict[str, Table]:
     """Return the tables that are shown for one data set."""
     key = "; ".join(f"{name}: {MODELS[name]}" for name in means["model"].unique())
     caption = (
         "Per cent of test images, with the 95 % interval over 3 seeds or more. Networks differ "
         f"widely under noise, so compare rows that have the same seeds. {key}."
     )
-    shown = {"summary": Table(wide(means, HEADLINES, intervals=True), "Accuracy", caption)}
+    shown = {"summary": Table(wide(means, headlines, intervals=True), "Accuracy", caption)}
     tested = list(dict.fromkeys(zip(means["noise"], means["level"], strict=True)))
     if others := [x for x in tested if x not in CONDITIONS and x[0] not in ATTACKS]:
         shown["other-noise"] = Table(
@@ -158,18 +159,19 @@ def _panel(cells: pd.DataFrame, models: Sequence[str], kind: str, regulariser: s
     )
 
 
-def verdicts(accuracy: pd.DataFrame) -> list[str]:
+def verdicts(accuracy: pd.DataFrame, headlines: Sequence[Condition] = HEADLINES) -> list[str]:
     """Say what the laterals gain under the first regulariser, beside what the controls gain."""
     first = accuracy.iloc[0]
     rows = accuracy[accuracy["regulariser"] == first["regulariser"]]
     present = list(rows["model"].unique())
 
     def lead(model: str, among: pd.DataFrame) -> str:
-        return " / ".join(f"{gain(among, model, 'cnn', x)[0]:+.1f}" for x in HEADLINES)
+        return " / ".join(f"{gain(among, model, 'cnn', x)[0]:+.1f}" for x in headlines)
 
+    spelt = (f"{NOISE_NAMES[kind]} {level:g}" if level else "clean" for kind, level in headlines)
     key = (
-        f" points over the plain network on {first['dataset']} (clean / Gaussian 0.5 / salt and "
-        f"pepper 0.5; regulariser {first['regulariser']})"
+        f" points over the plain network on {first['dataset']} ({' / '.join(spelt)}; "
+        f"regulariser {first['regulariser']})"
     )
     notes: list[str] = []
     for model in (x for x in ("cnnex", "cnnex-plus-untuned", "cnnex-plus") if x in present):
