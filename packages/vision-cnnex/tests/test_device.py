@@ -48,6 +48,15 @@ def test_a_run_gives_the_cpu_s_scores(device, small_set, monkeypatch):
     assert (found - expected).abs().mean() < 1  # one image is 1.6 points
 
 
+def test_a_run_needs_no_float64_on_an_apple_gpu(small_set, monkeypatch):
+    monkeypatch.setattr(stress, "PGD_STEPS", 1)
+    settings = {"seeds": 1, "epochs": 1, "models": ["cnnex-plus-untuned"], "stress": True}
+    with pretend_gpu("mps"):
+        monkeypatch.setattr(hardware, "device", lambda name: torch.device("mps"))
+        result = cortexrun.run("vision-cnnex", data=small_set, **settings)
+    assert "cnnex-plus-untuned/none/pgd" in result.metrics
+
+
 def test_reproduce_trains_its_trials_as_one_stack(device, small_set, stacks, tmp_path, monkeypatch):
     monkeypatch.setattr("cortexrun_vision_cnnex.robustness.reproduction.PLUS_MODELS", ())
     monkeypatch.setattr(noise, "median_filter", lambda images, size: images)

@@ -11,7 +11,8 @@ from numba.core import cgutils, config
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, register_model
 
-_FEATURES = config.CPU_FEATURES  # numba compiles for these if they are set, and else for the host
+# numba compiles for these features if they are set, and else for the host's.
+_FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
 AVX512 = "+avx512f" in (get_host_cpu_features() if _FEATURES is None else _FEATURES)
 NARROW = 16 if AVX512 else 8  # floats in one register
 WIDE = 2 * NARROW  # floats in a vector of which five fit in the registers

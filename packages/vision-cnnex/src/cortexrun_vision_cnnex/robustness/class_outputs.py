@@ -57,7 +57,7 @@ def _listed(names: Sequence[str], count: int, file: str) -> dict[str, int]:
             f"--classes {file} has {len(lines)} lines, but --network gives {count} scores. List "
             "the class of every output, in their order, one on each line and with no heading."
         )
-    outputs = {}
+    outputs: dict[str, int] = {}
     synonyms = [_synonyms(line) for line in lines]
     for name in names:
         plain = _plain(name)
