@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import cortexrun
-from cortexrun.learners import training
 
 pytestmark = pytest.mark.usefixtures("toy")
 
@@ -51,19 +50,22 @@ def test_a_learner_that_fails_comes_last_and_says_why(command, tmp_path):
     assert "fit must return weights" in board.warnings[0]
 
 
-def test_a_tie_and_a_fit_that_had_not_converged_are_named(command, tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "_converged", lambda *_: False)
-    twin = tmp_path / "twin.py"
-    twin.write_text("from cortexrun.learners.rules.ica import Ica")
-    algos = ("--algos", "random", "ica", f"{twin}:Ica")
-    command("leaderboard", *algos, "--seeds", 2, "--out", tmp_path / "board")
-    board = cortexrun.load(tmp_path / "board")
+def test_ties_share_a_rank_and_a_fit_that_had_not_converged_is_named(tmp_path):
+    own = tmp_path / "own.py"
+    own.write_text(
+        "import cortexrun\n"
+        "class A(cortexrun.Learner):\n"
+        "    def fit(self, data, generator):\n"
+        "        return cortexrun.Weights(data[: self.units], converged=False)\n"
+        "B = C = D = E = F = A\n"
+    )
+    twins = [f"{own}:{name}" for name in "ABCDEF"]
+    board = cortexrun.run("leaderboard", senses=["toy"], algos=[*twins, "random"], seeds=2)
     assert board.notes[0].startswith("Undecided overall")
-    assert board.tables["ranks"].rows["toy"].tolist() == [1, 1, 3]
-    assert board.tables["toy-overall"].rows["Verdict"].tolist() == ["undecided", "better", "better"]
-    assert "toy, ica: not every seed converged." in board.warnings
-    runs = board.tables["leaderboard"].rows.set_index(["sense", "model"])
-    assert "had not converged" in runs["warnings"].sort_index()["toy", "ica"].iloc[0]
+    assert board.tables["ranks"].rows.set_index("Learner")["toy"][twins].tolist() == [1] * 6
+    assert (len(board.tables["toy-first"].rows), len(board.tables["toy-overall"].rows)) == (6, 21)
+    assert f"toy, {twins[0]}: not every seed converged." in board.warnings
+    assert "had not converged" in board.tables["leaderboard"].rows["warnings"][0]
 
 
 @pytest.mark.parametrize(

@@ -144,10 +144,10 @@ def test_redraw_replaces_labels_and_keeps_the_run_as_it_was(tmp_path):
     panel = Plot(series=[line()], xlabel="Weight (peak = 1)")
     figures = [Figure(name="f", title="F", panels=[panel])]
     Result("T", figures=figures, settings={"seed": 3}).save(tmp_path / "run", report=False)
-    labels = ["model=Mouse <V1> #1 $", "Weight (peak = 1)=w = 1"]
+    labels = ["model=Mouse <V1> #1 $", "Weight (peak = 1)=w = \x07"]
     cortexrun.run("redraw", folder=tmp_path / "run", labels=labels, out=tmp_path / "new")
     shown = {x.text for x in ElementTree.parse(tmp_path / "new/figures/f.svg").iter()}
-    assert {"Mouse <V1> #1 $", "w = 1"} <= shown
+    assert {"Mouse <V1> #1 $", "w = ?"} <= shown
     assert cortexrun.load(tmp_path / "new").settings == {"seed": 3}
     with pytest.raises(InputError, match=r"one of .*model"):
         cortexrun.run("redraw", folder=tmp_path / "run", labels="modle=x")

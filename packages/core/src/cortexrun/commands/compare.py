@@ -206,8 +206,8 @@ def _verdicts(found: Sequence[Difference]) -> list[str]:
     decided = sum(x.verdict in ("better", "worse") for x in found)
     undecided = sum(x.verdict == "undecided" for x in found)
     return [
-        f"Among {len(by_pair)} pairs of models, {decided} differences are clear, {undecided} are "
-        f"undecided and {len(found) - decided - undecided} cannot be compared.",
+        f"The differences among {len(by_pair)} pairs of models: {decided} clear, {undecided} "
+        f"undecided and {len(found) - decided - undecided} not compared.",
         *(sentences if len(sentences) <= _MOST_SENTENCES else ()),
     ]
 

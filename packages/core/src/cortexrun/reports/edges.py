@@ -64,7 +64,9 @@ class Edge:
         if not text:
             return
         beyond = self._outwards(self.axes.transAxes, self.depth + GAP / 2)
-        look: dict[str, Any] = _SIDES[self.side][2] | {"rotation": 0 if self.side == "bottom" else 90}
+        look: dict[str, Any] = _SIDES[self.side][2] | {
+            "rotation": 0 if self.side == "bottom" else 90
+        }
         self.axes.text(*self._point(0.5), text, transform=beyond, multialignment="center", **look)
         self.depth += GAP / 2 + text_height(text)
 

@@ -1,6 +1,7 @@
 """A figure as SVG, as PDF, and its numbers as CSV."""
 
 import io
+import re
 from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
@@ -14,6 +15,7 @@ from cortexrun.figures import Figure, Heatmap, Plot
 from cortexrun.reports.drawing import draw, styled
 from cortexrun.tables import write_table
 
+_NOT_XML = re.compile(r"[\x00-\x09\x0b-\x1f\ud800-\udfff]")  # as a file's name may hold
 _PAGE = b"""
 #set document(date: none)
 #set page(width: auto, height: auto, margin: 0pt)
@@ -24,6 +26,7 @@ _PAGE = b"""
 def as_svg(figure: Figure, arrays: Mapping[str, np.ndarray], stamp: str = "") -> bytes:
     """Draw a figure as SVG, in which text stays text. `stamp` is printed in its corner."""
     figure = Figure.model_validate(figure.model_dump())  # a copy's new labels were never checked
+    figure = figure.relabelled({x: _NOT_XML.sub("?", x) for x in figure.labels()})
     with styled():
         canvas = draw(figure, arrays, stamp)
         canvas.savefig(file := io.BytesIO(), format="svg", metadata={"Date": None})
