@@ -51,7 +51,7 @@ class Measure(FieldFile, Experiment):
     origin: Origin = Field(
         default="auto",
         description="Recorded fields lose their resting level and noise; learned weights are "
-        "measured as they are. auto takes a run's fields and colour kernels for learned.",
+        "measured as they are. auto takes a run's fields and small kernels for learned.",
     )
     against: File | None = Field(
         default=None,

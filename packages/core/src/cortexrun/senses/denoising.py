@@ -23,10 +23,12 @@ REASONS = EMPTY, FLAT, NO_SIGNAL = (
 
 _WINDOWS = (8, 16, 32)  # sides in bins; a field is rebuilt mostly from the windows that suit it
 _QUIET = 0.3  # the quantile of power at which noise is read
-# Powers as multiples of the noise's: of one wave, for a field to be measurable; for a wave to enter
-# the first estimate; and at which a wave is halved. The last is above 1 since windows overlap.
-_MEASURABLE, _SURE, _HALVED = 26.0, 14.0, 3.0
-_WIENER_STEPS = (2, 6)  # before and after the noise is read again, from what the fields leave over
+# A wave's power over the noise's: for its field to be measurable, and to enter the first estimate.
+_MEASURABLE, _SURE = 26.0, 14.0
+# The noise's weight in each Wiener step, before and after it is read again from what the fields
+# leave over. A weight above 1 keeps an estimate from growing into the noise around it.
+_CAUTIONS = ((2, 2), (2, 2, 2, 1))
+_LEAKED = 0.2  # of the noise that lies on a field
 _CLEAN_SNR = 200.0  # a field with less noise than this is left as it is
 _VALUES_AT_ONCE = 2**17
 
@@ -154,22 +156,39 @@ def _separate(maps: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarr
     found = heights.max(axis=0) > _MEASURABLE
     if not found.any():
         return signal, offset
-    weights = (heights / heights.max(axis=0)) ** 4
+    # Large windows are favoured, since they let in the noise of fewer waves.
+    suited = heights * np.array([x.area for x in frames])[:, None] ** 0.6
+    weights = (suited / suited.max(axis=0)) ** 4
     weights = (found * weights / weights.sum(axis=0))[..., None, None].astype(np.float32)
 
     offset *= 0
-    for again, steps in enumerate(_WIENER_STEPS):
+    for again, cautions in enumerate(_CAUTIONS):
         if again:
             noises = [frame.noise((maps - signal - offset) * known) for frame in frames]
         waves = [frame.waves(maps - offset * known) for frame in frames]
-        for step in range(steps + 1):
+        for caution in (None, *cautions):
             last, signal = signal, np.zeros_like(maps)
             for frame, wave, noise, weight in zip(frames, waves, noises, weights, strict=True):
-                power = _power(frame.waves(last) if step else wave)
-                gain = power / (power + _HALVED * noise) if step else power > _SURE * noise
+                power = _power(frame.waves(last) if caution else wave)
+                gain = power / (power + caution * noise) if caution else power > _SURE * noise
                 signal += weight * frame.maps(wave * gain)
         offset = (maps - signal).mean(axis=(1, 2), keepdims=True, where=known)
-    return signal, offset
+    variance = (maps - signal).var(axis=(1, 2), keepdims=True, where=known)
+    return _without_leakage(signal, variance + 1e-12), offset
+
+
+def _without_leakage(signal: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """Damp the faint noise that windows leak to far frequencies, by a Wiener filter on whole maps.
+
+    It would otherwise fill the tails of a field's spectrum, which count in decibels.
+    """
+    from scipy import fft, ndimage
+
+    waves = fft.dctn(signal, axes=(1, 2), norm="ortho")
+    energy, power = (ndimage.gaussian_filter(x**2, (0, 1.5, 1.5)) for x in (signal, waves))
+    covered = ((energy / (energy + variance / 4)) ** 2).mean(axis=(1, 2), keepdims=True)
+    leaked = _LEAKED * variance * covered + 1e-20
+    return fft.idctn(waves * power / (power + leaked), axes=(1, 2), norm="ortho")
 
 
 def _quantile(values: np.ndarray, share: float) -> np.ndarray:
@@ -203,6 +222,7 @@ class _Frame:
             atoms.append((windows[:, None] * np.exp(-2j * np.pi * turns)).astype(np.complex64))
             energies.append((windows**2).astype(np.float32))
             edges.append(1 + energies[-1][:, [0, -1]].max(axis=1) / energies[-1].max(axis=1))
+        self.area = math.prod(sides)
         self.shape = (*atoms[0].shape[:2], *atoms[1].shape[:2])
         self.down, self.across = (x.reshape(-1, x.shape[2]) for x in atoms)
         # The power that white noise of variance 1, in the known bins, gives each window.

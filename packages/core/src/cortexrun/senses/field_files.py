@@ -29,7 +29,7 @@ Axis = Literal["auto", "first", "last"]
 class Maps:
     """A file's maps (units, rows, columns), NaN where unknown, and a sentence on what was read.
 
-    `kernels` says that they have the shape of a convolution's weights for colour images.
+    `kernels` says that they have the shape of a convolution's weights for grey or colour images.
     """
 
     values: np.ndarray
@@ -85,7 +85,9 @@ class FieldFile(Component):
             account += f" Empty cells: {empty}."
         if slices > 1:
             account += f" Each has {slices} lags or colours, and is their strongest mixture."
-        return Maps(values, account, kernels=slices == 3 and max(largest) <= _LARGEST_KERNEL)
+        four_axes = not isinstance(found.values, list) and found.values.ndim == 4
+        kernels = four_axes and slices in (1, 3) and max(largest) <= _LARGEST_KERNEL
+        return Maps(values, account, kernels)
 
     def _cell(self, cell: np.ndarray, path: Path, recording: Recording) -> np.ndarray:
         """Return one cell of a cell array as a stack of one. Labs mark a gap with [] or NaN."""
