@@ -1,7 +1,7 @@
 """The analyses of A1 and their settings. The work is in `comparisons`, loaded on first use."""
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -20,6 +20,10 @@ class FieldShapes(Analysis):
         from cortexrun_audio_a1.comparisons import shapes
 
         return shapes.measure(fields)
+
+    def compared(self, found: Measurement) -> dict[str, Any]:
+        """Leave out localisation, which the least noise left in a recorded field lowers."""
+        return {k: x for k, x in super().compared(found).items() if k != "localisation"}
 
 
 class ModulationTuning(Analysis):
