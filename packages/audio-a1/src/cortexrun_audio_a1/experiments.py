@@ -43,7 +43,7 @@ class AudioA1(SaxeSense):
                     "target_activation": 0.02,
                     "visible_scale": 0.7,
                     "weight_decay": 0.2,
-                    "learning_rate": 0.5,
+                    "learning_rate": 0.6,
                     "steps": 360,
                 },
             },
