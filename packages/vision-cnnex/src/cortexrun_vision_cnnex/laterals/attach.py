@@ -30,7 +30,7 @@ CHOICES = {
     "paper": {"strength": (0.0, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1)},
 }
 SEARCH_NOISE = {
-    "context": (("awgn", 0.05), ("awgn", 0.15), ("awgn", 0.4), ("impulse", 0.15), ("impulse", 0.6)),
+    "context": (("awgn", 0.05), ("awgn", 0.15), ("awgn", 0.4), ("impulse", 0.15), ("spn", 0.4)),
     "paper": (CLEAN, ("impulse", 0.3), CLEAN, ("impulse", 0.7)),
 }
 

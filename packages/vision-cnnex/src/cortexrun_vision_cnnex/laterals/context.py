@@ -18,6 +18,8 @@ from torch.nn import functional
 
 PRIOR = 0.3  # the share of a pattern's gain that is set by its usual energy, not its present one
 HALF_ENGAGED = 0.1  # the noise at which adaptation and normalisation have half of their effect
+FAULT_SIZE = 2.0  # an error of this many times the mean size is half cancelled
+CROWDING = 3.0  # the weight of nearby errors, above that mean, in raising the limit
 TUNING_NOISE = 1.0  # the least noise that engaged laterals assume
 SPARSE_SIDE = 14  # about this many windows along each side stand for a whole map
 CHUNK_VALUES = 2**20  # of maps at a time, which then stay in a CPU's cache
@@ -36,6 +38,11 @@ SETTINGS = {
 
 def _mean(x: Tensor) -> Tensor:
     return x.mean(dim=(1, 2, 3), keepdim=True)
+
+
+def _nearby(x: Tensor) -> Tensor:
+    """Average over each window and the eight around it."""
+    return functional.avg_pool2d(x, 3, 1, 1, count_include_pad=False)
 
 
 def sparse_steps(maps: Tensor, window: int) -> tuple[int, int]:
@@ -139,7 +146,7 @@ class Context(nn.Module):
         x = drive - (self.mean + self.adaptation * engagement * self.steadiness * drift)
 
         patterns = functional.conv2d(x, self.weight, stride=self.step)
-        energy = functional.avg_pool2d(patterns.square(), 3, 1, 1, count_include_pad=False)
+        energy = _nearby(patterns.square())
         present = 1 - noise / energy.clamp(min=noise)
         passed = patterns * present.lerp(self.energies / (self.energies + noise), PRIOR)
         others = self.other_energy / (self.other_energy + noise)  # the gain of all other patterns
@@ -164,8 +171,9 @@ class Context(nn.Module):
             return drive
         resting = (self.fault_weight * self.mean).sum(dim=(1, 2, 3))
         errors = functional.conv2d(drive, self.fault_weight, -resting, self.step)
-        # A fault is over twice the errors' standard deviation, which is 1.25 times their mean size.
-        limit = (2.5 * size).maximum(self.usual_error) + TINY
+        # Where errors crowd together they are texture, or noise that follows the image: no faults.
+        crowding = (_nearby(errors.abs().mean(dim=1, keepdim=True)) - size).relu()
+        limit = (FAULT_SIZE * (size + CROWDING * crowding)).maximum(self.usual_error) + TINY
         faults = errors * (2 * errors.abs() / limit - 1.5).clamp(0, 1)
         most = (2 * noise / (_mean(faults.square()) + TINY)).clamp(max=1)  # the noise bounds them
         return drive - self._evoked(share * most * faults)
