@@ -4,9 +4,6 @@
     python tests/benchmarks/bench_cnnex.py scaling  [--threads 2]
     python tests/benchmarks/bench_cnnex.py table2   [--device cuda] [--tiny]
     python tests/benchmarks/bench_cnnex.py readings [--data cifar10]
-    python tests/benchmarks/bench_cnnex.py parts    [--data mnist]
-    python tests/benchmarks/bench_cnnex.py deep     [--data cifar10]
-    python tests/benchmarks/bench_cnnex.py resnet   (needs transformers, scikit-image, scikit-learn)
 
 `--data` is a name or a folder, as for the command. Times on one thread are CPU time, and the others
 need an idle machine. `--out FILE` also writes the table as CSV. To hold numba to AVX2, set an empty
@@ -14,7 +11,6 @@ NUMBA_CPU_FEATURES as well as NUMBA_CPU_NAME=haswell.
 """
 
 import argparse
-import copy
 import itertools
 import multiprocessing
 import os
@@ -36,7 +32,7 @@ from torch import nn
 from torch.nn import functional
 
 import cortexrun
-from cortexrun_vision_cnnex import add_laterals, corrupt, noise
+from cortexrun_vision_cnnex import add_laterals, corrupt
 from cortexrun_vision_cnnex.cnn import training
 from cortexrun_vision_cnnex.cnn.training import Recipe
 from cortexrun_vision_cnnex.data import sets
@@ -47,7 +43,6 @@ from cortexrun_vision_cnnex.robustness.fast_laterals import FastModulation
 from cortexrun_vision_cnnex.robustness.network_cache import NetworkCache
 from cortexrun_vision_cnnex.robustness.summary import heading
 from cortexrun_vision_cnnex.settings import (
-    CLEAN,
     CONDITIONS,
     HEADLINES,
     STRENGTHS,
@@ -57,7 +52,6 @@ from cortexrun_vision_cnnex.settings import (
 
 GOAL_SECONDS = 300
 DEVELOPMENT_SEEDS = (100, 101)
-SHOWN = (CLEAN, ("awgn", 0.1), ("awgn", 0.3), ("spn", 0.1), ("spn", 0.3), ("blur", 1.5))
 
 
 class Ours:
@@ -313,123 +307,9 @@ def readings(source):
             yield {"reading": label, "seed": seed} | on_validation(net, images)
 
 
-def parts(source):
-    """Take each part out of the untuned cnnex-plus in turn, on validation images."""
-    images = sets.load(source or "mnist")
-    removals = {
-        "nothing": lambda context: None,
-        "adaptation": lambda context: context.adaptation.zero_(),
-        "normalisation": lambda context: context.saturation.fill_(1e6),
-        "surprise": lambda context: context.threshold.zero_(),
-    }
-    for seed in DEVELOPMENT_SEEDS:
-        net = NetworkCache(images).network("cnn", Recipe(Training(), "none", seed), {})
-        sources = {"images": images.train.images[:8192], "validation": images.validation.images}
-        whole = add_laterals(net, **sources)
-        models = {}
-        for name, remove in removals.items():
-            models[name] = copy.deepcopy(whole)
-            remove(models[name].laterals[0])
-        models |= {"laterals": add_laterals(net, **sources, wiring="off"), "everything": net}
-        for name, model in models.items():
-            yield {"without": name, "seed": seed} | on_validation(model, images)
-
-
-def compared(net, learning, validation, test, labels, variants):
-    """Yield the scores of a network, of a median filter before it, and of each kind of laterals."""
-    noisy = {heading(x): corrupt(test, *x) for x in SHOWN}
-    yield {"model": "plain"} | {k: accuracy(net, x, labels) for k, x in noisy.items()}
-    filtered = {k: accuracy(net, noise.median_filter(x, 3), labels) for k, x in noisy.items()}
-    yield {"model": "3 x 3 median filter"} | filtered
-    for name, settings in variants.items():
-        model = add_laterals(net, learning, validation=validation, **settings)
-        scores = {k: accuracy(model, x, labels) for k, x in noisy.items()}
-        yield {"model": name} | scores | {"chosen": str(model.chosen)}
-
-
-def deep(source):
-    """Six convolutions with batch norm, trained for three epochs; the first 1,000 test images."""
-    images = sets.load(source or "cifar10")
-    torch.manual_seed(0)
-    layers, widths = [], (3, 32, 32, 64, 64, 128, 128)
-    for index, (n_in, n_out) in enumerate(itertools.pairwise(widths)):
-        layers += [
-            nn.Conv2d(n_in, n_out, 3, padding=1, bias=False),
-            nn.BatchNorm2d(n_out),
-            nn.ReLU(),
-        ]
-        layers += [nn.MaxPool2d(2)] if index in (0, 2, 4) else []
-    head = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(128, images.classes)
-    net = nn.Sequential(nn.BatchNorm2d(3, affine=False), *layers, *head)
-    net.to(memory_format=torch.channels_last)
-    optimiser = torch.optim.SGD(net.parameters(), momentum=0.9, weight_decay=5e-4, nesterov=True)
-    generator = torch.Generator()
-    orders = [training.shuffled(len(images.train.labels), generator, whole=True) for _ in range(3)]
-    steps = torch.cat(orders).split(64)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.1, len(steps))
-    for chosen in steps:
-        batch = images.train[chosen]
-        with torch.autocast("cpu", enabled=torch.cpu._is_avx512_bf16_supported()):
-            scores = net((batch.images / 255).to(memory_format=torch.channels_last))
-        optimiser.zero_grad()
-        functional.cross_entropy(scores.float(), batch.labels).backward()
-        optimiser.step()
-        schedule.step()
-    variants = {
-        "add_laterals": {},
-        "shuffled": {"wiring": "shuffled"},
-        "no laterals": {"wiring": "off"},
-        "the paper's rule": {"rule": "paper"},
-    }
-    test, learning = images.test[:1000], images.train.images[:512]
-    yield from compared(
-        net.eval(), learning, images.validation.images[:256], test.images, test.labels, variants
-    )
-
-
-class Standardised(nn.Module):
-    """An ImageNet network that takes pixels in [0, 1]."""
-
-    def __init__(self, net):
-        super().__init__()
-        self.net = net
-
-    def forward(self, x):
-        mean, spread = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
-        return self.net(((x - mean) / spread).to(memory_format=torch.channels_last))
-
-
-def crops(photographs, count, rng):
-    """Return uint8 crops (count, 3, 224, 224), each of half to all of a photograph's height."""
-    found = []
-    for photograph in itertools.islice(itertools.cycle(photographs), count):
-        side = int(min(photograph.shape[:2]) * rng.uniform(0.5, 1))
-        top, left = (rng.integers(n - side + 1) for n in photograph.shape[:2])
-        crop = torch.tensor(photograph[top : top + side, left : left + side]).permute(2, 0, 1)
-        found.append(functional.interpolate(crop[None], 224, mode="bilinear", antialias=True))
-    return torch.cat(found).contiguous()
-
-
-def resnet(_):
-    """Score ResNet-50 by agreement with its own clean answers, on held-out photographs."""
-    import skimage.data
-    from sklearn.datasets import load_sample_images
-    from transformers import ResNetForImageClassification
-
-    net = Standardised(ResNetForImageClassification.from_pretrained("microsoft/resnet-50"))
-    net = net.eval().to(memory_format=torch.channels_last)
-    china, flower = load_sample_images().images
-    rng = np.random.default_rng(0)
-    learning = crops([china, flower, skimage.data.astronaut()], 36, rng)
-    held_out = [skimage.data.chelsea(), skimage.data.coffee(), skimage.data.rocket()]
-    test = crops([*held_out, skimage.data.stereo_motorcycle()[0]], 48, rng)
-    variants = {"add_laterals": {}, "shuffled": {"wiring": "shuffled"}}
-    yield from compared(net, learning, None, test, outputs(net, test).argmax(dim=1), variants)
-
-
 def main():
     timings = {study.__name__: study for study in (speed, scaling)}
-    studies = {study.__name__: study for study in (readings, parts, deep, resnet)}
+    studies = {study.__name__: study for study in (readings,)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

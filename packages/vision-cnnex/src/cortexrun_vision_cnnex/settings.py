@@ -57,6 +57,8 @@ MODELS = {
     "cnnex-plus-unmixed": "cnnex-plus tuned on single clean images only",
     "cnnex-plus-off": "control: cnnex-plus with normalisation and tuning but no laterals",
     "cnnex-plus-shuffled": "control: cnnex-plus with its laterals shuffled",
+    "cnn-median-tuned": "control: a median filter and the tuning of cnnex-plus, with no laterals",
+    "cnn-blur-tuned": "control: a Gaussian blur and the tuning of cnnex-plus, with no laterals",
     "cnn-noise-trained": "reference: the plain network trained on the test's kinds of noise",
 }
 ExtraModel = Literal[
@@ -66,6 +68,8 @@ ExtraModel = Literal[
     "cnnex-plus-unmixed",
     "cnnex-plus-off",
     "cnnex-plus-shuffled",
+    "cnn-median-tuned",
+    "cnn-blur-tuned",
     "cnn-noise-trained",
 ]
 PLUS_MODELS: tuple[ExtraModel, ...] = (
@@ -74,6 +78,7 @@ PLUS_MODELS: tuple[ExtraModel, ...] = (
     "cnnex-plus-unmixed",
     "cnnex-plus-off",
     "cnnex-plus-shuffled",
+    "cnn-median-tuned",
 )
 ATTACKED_MODELS = ("cnn", "cnnex", "cnnex-plus-untuned", "cnnex-plus")
 PAPER_MODELS = ("cnn", "cnnex")

@@ -88,11 +88,11 @@ class Context(nn.Module):
 
     def forward(self, drive: Tensor, engaged: bool = False) -> Tensor:
         """Return the corrected drive. If `engaged`, even a clean image is taken to be noisy."""
-        if min(drive.shape[2:]) < self.window:
-            return drive
         recorded = torch.jit.is_tracing() or torch.compiler.is_compiling()
         # Skipping work needs a value, which a GPU would wait for and a recording would fix.
         skip = drive.is_cpu and not recorded
+        if min(drive.shape[2:]) < self.window or (skip and not self.strength):
+            return drive
         least = TUNING_NOISE if engaged else 0.0
         active = self.noise(drive).clamp(min=least) > 0
         share = self.strength * active

@@ -7,9 +7,9 @@ from cortexrun_vision_cnnex.data.sets import ImageSet
 from cortexrun_vision_cnnex.laterals.batches import accuracy, batches
 from cortexrun_vision_cnnex.laterals.module import WithLaterals, example_weight
 from cortexrun_vision_cnnex.robustness import stress
+from cortexrun_vision_cnnex.robustness.filters import FILTER_SIZES
 from cortexrun_vision_cnnex.settings import CLEAN, CONDITIONS, OTHER_CONDITIONS, UNIT_NOISE
 
-MEDIAN_SIZES = (3, 5)
 ATTACKED_IMAGES = 512
 
 Scores = list[tuple[str, float, float]]  # noise, level, per cent correct
@@ -22,7 +22,7 @@ def best_median(net: nn.Module, data: ImageSet) -> int:
         filtered = noise.median_filter(data.noisy_validation, size)
         return accuracy(net, filtered, data.validation.labels)
 
-    return max(MEDIAN_SIZES, key=score)
+    return max(map(int, FILTER_SIZES["median"]), key=score)
 
 
 def noise_scores(

@@ -15,6 +15,7 @@ from cortexrun_vision_cnnex.cnn.network import PaperCNN
 from cortexrun_vision_cnnex.cnn.training import Recipe
 from cortexrun_vision_cnnex.data.sets import ImageSet
 from cortexrun_vision_cnnex.laterals.attach import add_laterals
+from cortexrun_vision_cnnex.laterals.batches import accuracy
 from cortexrun_vision_cnnex.laterals.fine_tuning import fine_tune
 from cortexrun_vision_cnnex.laterals.hebbian import Modulation, Wiring, rewired
 from cortexrun_vision_cnnex.laterals.module import WithLaterals, restore
@@ -26,9 +27,11 @@ from cortexrun_vision_cnnex.robustness.evaluation import (
     noise_scores,
 )
 from cortexrun_vision_cnnex.robustness.fast_laterals import FastModulation, UniformModulation
+from cortexrun_vision_cnnex.robustness.filters import FILTER_SIZES, InputFilter, filtered
 from cortexrun_vision_cnnex.robustness.network_cache import NetworkCache, arrays, tensors
 
 CONTEXT_IMAGES = 8192
+TUNED_FILTERS = {"cnn-median-tuned": "median", "cnn-blur-tuned": "blur"}
 SCRAMBLED_IMAGES = 1024
 
 
@@ -100,6 +103,9 @@ class Family:
         model.laterals = nn.ModuleList(
             fast(**x.state_dict()) if isinstance(x, Modulation) else x for x in model.laterals
         )
+        if name in TUNED_FILTERS:
+            size = model.chosen["input"]["size"]
+            model.register_forward_pre_hook(InputFilter(TUNED_FILTERS[name], size))
         return model
 
     def chosen(self, name: str) -> dict[str, dict[str, float]]:
@@ -151,7 +157,20 @@ class Family:
                 return self._tuned(self._with_context("off"))
             case "cnnex-plus-shuffled":
                 return self._tuned(self._with_context("shuffled"))
-        raise KeyError(name)
+        return self._tuned_behind(TUNED_FILTERS[name])
+
+    def _tuned_behind(self, kind: str) -> WithLaterals:
+        """Tune on filtered images, at the size of filter that then does best on validation."""
+        split, found = self.data.train, []
+        with timed(self.seconds, "tuning"):
+            plain = add_laterals(self.net, split.images[:2], strength=0)
+            for size in FILTER_SIZES[kind]:
+                images = filtered(split.images, kind, size)
+                model = fine_tune(plain, images, split.labels, seed=self.seed)
+                model.chosen = {"input": {"size": size}}
+                noisy = filtered(self.data.noisy_validation, kind, size)
+                found.append((accuracy(model, noisy, self.data.validation.labels), model))
+        return max(found, key=lambda entry: entry[0])[1]
 
     def _searched(self, kind: Callable[[Tensor], Modulation]) -> WithLaterals:
         laterals = {layer: kind(x).to(self.data.device) for layer, x in self.weights.items()}

@@ -62,7 +62,7 @@ def _points(seed: int, *, quick: bool) -> Iterator[dict[str, Any]]:
     detailed = seed < DETAILED_SEEDS
     stress = detailed and not quick
     models = [*(PLUS_MODELS if detailed else ("cnnex-plus-untuned", "cnnex-plus"))]
-    models += ["cnn-noise-trained", "cnnex-tuned"] if stress else []
+    models += ["cnn-blur-tuned", "cnn-noise-trained", "cnnex-tuned"] if stress else []
     yield {"regulariser": "none", "models": models, "stress": stress}
     for regulariser in get_args(Regulariser)[1:]:
         yield {"regulariser": regulariser, "models": []}

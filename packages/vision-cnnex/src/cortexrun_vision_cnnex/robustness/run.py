@@ -31,9 +31,10 @@ from cortexrun_vision_cnnex.settings import (
 
 PRINTED_CLASSES = 20
 HOW_CHOSEN = (
-    "The strengths of cnnex and its controls, and the median filter's size, were chosen on "
+    "The strengths of cnnex and its controls, and the filters' sizes, were chosen on "
     "labelled validation images under the test's own kinds and levels of noise. The settings of "
-    "cnnex-plus and its controls were chosen without labels, under Gaussian and impulse noise."
+    "cnnex-plus and its controls were chosen without labels, under Gaussian and impulse noise "
+    "and salt and pepper."
 )
 
 

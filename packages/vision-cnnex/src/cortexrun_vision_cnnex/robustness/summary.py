@@ -176,6 +176,7 @@ def verdicts(accuracy: pd.DataFrame, headlines: Sequence[Condition] = HEADLINES)
     notes: list[str] = []
     for model in (x for x in ("cnnex", "cnnex-plus-untuned", "cnnex-plus") if x in present):
         named = [*(f"{model}-{x}" for x in ("shuffled", "uniform", "off")), "cnn-median"]
+        named += ["cnn-median-tuned", "cnn-blur-tuned"] if model == "cnnex-plus" else []
         controls = [x for x in named if x in present]
         shared = rows.groupby("seed").filter(lambda x, need=controls: {*need} <= {*x["model"]})
         note = f"{model} gains {lead(model, rows)}" + ("" if notes else key)

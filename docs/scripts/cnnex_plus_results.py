@@ -1,0 +1,43 @@
+"""Run cnnex-plus beside its controls, and rewrite their table and figure in the manual.
+
+python docs/scripts/cnnex_plus_results.py MNIST CIFAR10 WORK
+"""
+
+import sys
+from pathlib import Path
+
+import pandas as pd
+from common import fill, runs, save, table
+
+from cortexrun_vision_cnnex.robustness.summary import gain
+from cortexrun_vision_cnnex.settings import HEADLINES
+
+MODELS = ["cnnex-plus-untuned", "cnnex-plus", "cnnex-plus-shuffled"]
+MODELS += ["cnn-median-tuned", "cnn-blur-tuned"]
+SEEDS = {"MNIST": 3, "CIFAR-10": 1}
+
+
+def cell(rows, model):
+    """Spell a model's mean accuracies under the three headline conditions."""
+    means = rows.groupby(["model", "noise", "level"])["accuracy"].mean()
+    return " / ".join(f"{means[model, *condition]:.1f}" for condition in HEADLINES)
+
+
+def main(mnist, cifar, work):
+    found = {}
+    for (name, seeds), data in zip(SEEDS.items(), (mnist, cifar), strict=True):
+        results = runs(
+            "vision-cnnex", Path(work, name), range(seeds), data=data, seeds=1, models=MODELS
+        )
+        rows = found[name] = pd.concat(x.tables["accuracy"].rows for x in results)
+        for condition in rows.groupby(["noise", "level"]).groups:
+            print(name, condition, gain(rows, "cnnex-plus", "cnn-median-tuned", condition))
+        if name == "MNIST":
+            save(results[0], "accuracy-plus", "cnnex-plus-mnist")
+    header = ["Model", *(f"{name}, {n} seed{'s' if n > 1 else ''}" for name, n in SEEDS.items())]
+    body = [[f"`{x}`", *(cell(rows, x) for rows in found.values())] for x in ["cnn", *MODELS]]
+    fill("hu-mihalas.md", {"cnnex-plus": table(header, body)})
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
