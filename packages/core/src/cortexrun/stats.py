@@ -9,7 +9,8 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from cortexrun.figures import Plot, Series
-from cortexrun.findings import Z95, Counts, Score
+from cortexrun.findings import Z95 as Z95
+from cortexrun.findings import Counts, Score
 from cortexrun.lazy import np
 
 if TYPE_CHECKING:

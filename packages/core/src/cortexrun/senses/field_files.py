@@ -124,7 +124,7 @@ def _main_maps(stack: np.ndarray) -> np.ndarray:
     if stack.shape[1] == 1:
         return stack[:, 0]
     missing = np.isnan(stack)
-    flat = np.ma.array(stack, float, mask=missing).reshape(*stack.shape[:2], -1)
+    flat: np.ma.MaskedArray = np.ma.array(stack, float, mask=missing).reshape(*stack.shape[:2], -1)
     levels = flat.mean(axis=2, keepdims=True)
     centred = (flat - levels).filled(0)
     weights = np.linalg.eigh(centred @ centred.mT).eigenvectors[..., -1]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Sequence
 
 from cortexrun.figures import Figure, Plot, Series
@@ -51,7 +52,8 @@ def add_comparison(
         )
         return
     table = pd.DataFrame(rows)
-    table["p"], table["p_holm"] = table.pop("p"), _holm([row["p"] for row in rows])
+    table["p"] = table.pop("p")  # after the columns that only some rows have
+    table["p_holm"] = _holm(table["p"].to_numpy())
     differing = table["measure"][table["p_holm"] < _LEVEL].tolist()
     result.notes.insert(
         0,
@@ -83,6 +85,8 @@ def _compare_values(
     sizes = len(these), len(others)
     resampled = delta(*(rng.multinomial(n, np.full(n, 1 / n), RESAMPLES) for n in sizes))
     low, high = np.quantile(resampled, [0.025, 0.975])
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        p = ks_2samp(these, others).pvalue  # it warns when it turns to its asymptotic method
     return {
         "units": len(these),
         "other_units": len(others),
@@ -91,7 +95,7 @@ def _compare_values(
         "effect": delta(*(np.ones((1, n)) for n in sizes))[0],
         "low": low,
         "high": high,
-        "p": ks_2samp(these, others).pvalue,
+        "p": p,
     }
 
 
@@ -111,7 +115,7 @@ def _compare_curves(these: Curves, others: Curves, rng: np.random.Generator) -> 
     }
 
 
-def _holm(p: Sequence[float]) -> np.ndarray:
+def _holm(p: np.ndarray) -> np.ndarray:
     order = np.argsort(p)
     raised = np.maximum.accumulate(np.sort(p) * np.arange(len(p), 0, -1))
     return np.minimum(raised, 1)[np.argsort(order)]
@@ -122,7 +126,7 @@ def _cumulative_plot(name: str, these: np.ndarray, others: np.ndarray) -> Plot:
         ordered, percent = np.sort(values), 100 * np.arange(1, len(values) + 1) / len(values)
         return ordered[np.abs(ordered) < math.inf], percent[np.abs(ordered) < math.inf]
 
-    return _two_lines(steps(these), steps(others), name, "Units up to this value (%)")
+    return _two_lines(steps(these), steps(others), name, "Cumulative units (%)")
 
 
 def _curves_plot(name: str, these: Curves, others: Curves) -> Plot:
