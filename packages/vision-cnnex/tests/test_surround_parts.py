@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 
 from cortexrun.stats import l1_distance
+from cortexrun.toolkit import size_measures
 from cortexrun_vision_cnnex.laterals.hebbian import Modulation
 from cortexrun_vision_cnnex.surround import anatomy, coding, macaque, probing, protocols, wiring
 from cortexrun_vision_cnnex.surround.circuits import denoising_strength
@@ -170,7 +171,7 @@ def test_denoising_recovers_a_planted_strength(uniform):
 def test_size_measures_of_planted_curves():
     octaves = np.arange(0, 6.1, 0.25)
     curves = [np.interp(octaves, [0, 2, 5], [0, 10, plateau]) for plateau in (4, 9.5, 20)]
-    found = protocols.size_measures(np.array([*curves, 0 * octaves]), 2**octaves)
+    found = size_measures(np.array([*curves, 0 * octaves]), 2**octaves)
     np.testing.assert_allclose(found["suppression_index"], [0.6, 0.05, 0, np.nan], atol=1e-12)
     for name, octave in {"summation_field_px": 1.9, "surround_diameter_px": 4.9}.items():
         np.testing.assert_allclose(found[name], [2**octave, np.nan, np.nan, np.nan])
@@ -180,7 +181,7 @@ def test_size_measures_of_planted_curves():
 @settings(max_examples=50, derandomize=True, deadline=None)
 @given(st.lists(st.integers(0, 50), min_size=8, max_size=8).filter(any))
 def test_any_curve_has_its_surround_outside_its_summation_field(curve):
-    found = protocols.size_measures(np.array([curve], float), 2.0 ** np.arange(8))
+    found = size_measures(np.array([curve], float), 2.0 ** np.arange(8))
     index, summation, surround, _ = (x.item() for x in found.values())
     assert 0 <= index <= 1
     assert (1 <= summation < surround <= 128) == (index > 0.1)

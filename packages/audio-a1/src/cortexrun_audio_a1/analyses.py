@@ -1,11 +1,13 @@
 """The analyses of A1 and their settings. The work is in `comparisons`, loaded on first use."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from pydantic import Field
 
 from cortexrun import Analysis, Fields, Measurement
+from cortexrun.toolkit import Cells, Probed, Protocol, ResponseChoice, Subject
 
 
 class FieldShapes(Analysis):
@@ -81,15 +83,36 @@ class AdaptiveStimuli(Analysis):
         return optimisation.measure(fields, self.adaptive_rounds, self.adaptive_units)
 
 
-class RippleTuning(Analysis):
+class RippleTuning(ResponseChoice, Analysis):
     """The units' real responses to moving ripples, played as sound through the cochlea."""
 
     name = "a1-ripples"
     sense = "audio-a1"
+    probes = True
 
     probe: bool = Field(default=True, description="Probe the fitted model with moving ripples.")
 
     def measure(self, fields: Fields) -> Measurement:
         from cortexrun_audio_a1.comparisons import probing
 
-        return probing.measure(fields) if self.probe else Measurement()
+        return probing.measure(fields, self.response) if self.probe else Measurement()
+
+
+class A1Protocol(Protocol):
+    """Fields, tones and ripples."""
+
+    name = "a1-protocol"
+    headline = {
+        "tone_best_frequency_hz": "Best tone (Hz)",
+        "tone_bandwidth_octaves": "Bandwidth (octaves)",
+        "ripple_best_rate_hz": "Best rate (Hz)",
+        "ripple_best_density_cycles_per_octave": "Best density (cycles/octave)",
+        "localisation": "Localisation",
+    }
+
+    def probe(
+        self, subject: Subject, analyses: Sequence[Analysis], seed: int, cells: Cells | None
+    ) -> dict[str, Probed]:
+        from cortexrun_audio_a1 import protocol
+
+        return protocol.probe(subject, analyses, seed, cells)

@@ -2,6 +2,7 @@
 
 from cortexrun import Preset
 from cortexrun.toolkit import Published, SaxeSense
+from cortexrun_audio_a1.analyses import A1Protocol
 from cortexrun_audio_a1.datasets import Sounds
 from cortexrun_audio_a1.recorded import RecordedStrfs
 from cortexrun_audio_a1.sources import SIMULATED
@@ -23,6 +24,7 @@ class AudioA1(SaxeSense):
     name = "audio-a1"
     dataset = Sounds
     presentation = Speaker
+    protocol = A1Protocol
     recording = RecordedStrfs
     presets = {
         "best": Preset(  # chosen from docs/sweeps/audio-a1.toml

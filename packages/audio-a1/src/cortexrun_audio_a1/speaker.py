@@ -87,9 +87,15 @@ class Speaker(Presentation):
     rate: int = Field(
         default=16_000, ge=2000, le=400_000, description="Sampling rate of a network's sound, Hz."
     )
+    seconds: float = Field(
+        default=1.0,
+        ge=0.5,
+        le=30,
+        description="Length of each sound with which a network is tried.",
+    )
 
     def extent(self) -> tuple[int, ...]:
-        return (self.rate,)
+        return (round(self.seconds * self.rate),)
 
     def receptors(self, dataset: Dataset, run: Any) -> Ear:
         assert isinstance(dataset, Sounds)
@@ -105,9 +111,11 @@ class Speaker(Presentation):
         return torch.from_numpy(waves)
 
     def examples(self, count: int, seed: int) -> np.ndarray:
-        """Return a second of each of some simulated scenes, of nature and of speech."""
+        """Return the start of each of some simulated scenes, of nature and of speech."""
         from cortexrun_audio_a1.soundscape import SCENES, simulate
 
         clips = [x for scene in SCENES for x in simulate(scene, seed, -(-count // len(SCENES)))]
-        waves = np.stack([np.concatenate([*x.blocks(self.rate)])[: self.rate] for x in clips])
+        waves = np.stack(
+            [np.resize(np.concatenate([*x.blocks(self.rate)]), self.extent()) for x in clips]
+        )
         return np.asarray(waves[:count] * np.float32(RMS / waves.std()))

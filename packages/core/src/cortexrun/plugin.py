@@ -4,6 +4,7 @@ from cortexrun import Experiment, Learner, hookimpl
 from cortexrun.commands.compare import Compare
 from cortexrun.commands.leaderboard import Leaderboard
 from cortexrun.commands.measure import Measure
+from cortexrun.commands.probe import Probe
 from cortexrun.commands.redraw import Redraw
 from cortexrun.commands.reproduce import Reproduce
 from cortexrun.commands.rerun import Rerun
@@ -28,4 +29,4 @@ def cortexrun_learners() -> list[type[Learner]]:
 
 @hookimpl
 def cortexrun_experiments() -> list[type[Experiment]]:
-    return [Measure, Compare, Sweep, Transfer, Leaderboard, Reproduce, Rerun, Redraw]
+    return [Measure, Probe, Compare, Sweep, Transfer, Leaderboard, Reproduce, Rerun, Redraw]

@@ -9,11 +9,14 @@ from cortexrun.interfaces.analysis import Curves
 from cortexrun.interfaces.dataset import Fusible, Overlapping, Tileable
 from cortexrun.interfaces.experiment import Device, File, Names, Seed
 from cortexrun.interfaces.presentation import Presentation, Receptors
-from cortexrun.interfaces.probes import Respond, responses
+from cortexrun.interfaces.probes import Probed, Protocol, ResponseChoice
 from cortexrun.interfaces.subject import Subject, as_numpy
 from cortexrun.learners.model import fit_model
 from cortexrun.learners.rules.controls import Random
 from cortexrun.learners.whitening import Whitening, WhiteningSettings
+from cortexrun.probing.electrode import Electrode
+from cortexrun.probing.mapping import Mapped, correlated, gated, map_fields
+from cortexrun.probing.sizes import LEAST_INDEX, size_measures, suppression_index
 from cortexrun.reports.claims import Claim, Verdict, claims_table, tally
 from cortexrun.reports.display import text
 from cortexrun.senses.batching import fit_together
@@ -35,19 +38,24 @@ from cortexrun.support.threads import MAX_THREADS, in_threads
 from cortexrun.support.user_code import file_of, load_from_file
 from cortexrun.sweeps.plan import Plan
 from cortexrun.sweeps.trials import run_plan
+from cortexrun.tables import Cells
 
 __all__ = [
+    "LEAST_INDEX",
     "MAX_THREADS",
     "SAXE_CITATION",
+    "Cells",
     "Claim",
     "Curves",
     "Denoised",
     "Device",
     "Difference",
+    "Electrode",
     "Entry",
     "File",
     "Fitted",
     "Fusible",
+    "Mapped",
     "ModelSettings",
     "Names",
     "NetworkSubject",
@@ -56,10 +64,12 @@ __all__ = [
     "Plan",
     "Prepared",
     "Presentation",
+    "Probed",
+    "Protocol",
     "Published",
     "Random",
     "Receptors",
-    "Respond",
+    "ResponseChoice",
     "RunSubject",
     "SaxeSense",
     "Seed",
@@ -77,6 +87,7 @@ __all__ = [
     "claims_table",
     "code_checksum",
     "combine",
+    "correlated",
     "denoise",
     "differences",
     "digest",
@@ -86,15 +97,18 @@ __all__ = [
     "fit_model",
     "fit_together",
     "flag",
+    "gated",
     "grouped",
     "halved",
     "in_threads",
     "load_from_file",
+    "map_fields",
     "mixed",
     "on_first_use",
-    "responses",
     "run_plan",
     "senses",
+    "size_measures",
+    "suppression_index",
     "tally",
     "text",
     "timed",

@@ -1,8 +1,11 @@
 """The analyses of S1. The work is in `comparisons`, loaded on first use."""
 
+from collections.abc import Sequence
+
 from pydantic import Field
 
 from cortexrun import Analysis, Fields, Measurement
+from cortexrun.toolkit import Cells, Probed, Protocol, Subject
 from cortexrun_touch_s1.settings import BalanceSettings
 
 
@@ -33,3 +36,17 @@ class Somatotopy(Analysis):
         from cortexrun_touch_s1.comparisons import somatotopy
 
         return somatotopy.measure(fields, self.extent_level)
+
+
+class S1Protocol(Protocol):
+    """Fields on the skin."""
+
+    name = "s1-protocol"
+    headline = {"area_ratio": "Area ratio", "mass_ratio": "Mass ratio", "size_mm2": "Size (mm2)"}
+
+    def probe(
+        self, subject: Subject, analyses: Sequence[Analysis], seed: int, cells: Cells | None
+    ) -> dict[str, Probed]:
+        from cortexrun_touch_s1 import protocol
+
+        return protocol.probe(subject, analyses, seed, cells)

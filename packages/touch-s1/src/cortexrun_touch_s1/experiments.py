@@ -7,6 +7,7 @@ from pydantic import Field
 from cortexrun import Experiment, Preset, Result, Source, Table
 from cortexrun.lazy import np, pd
 from cortexrun.toolkit import Published, SaxeSense, Seed, timed
+from cortexrun_touch_s1.analyses import S1Protocol
 from cortexrun_touch_s1.datasets import SIMULATED, ContactMaps, RecordedFields
 from cortexrun_touch_s1.settings import MapSettings
 from cortexrun_touch_s1.stimulator import Stimulator
@@ -27,6 +28,7 @@ class TouchS1(SaxeSense):
     name = "touch-s1"
     dataset = ContactMaps
     presentation = Stimulator
+    protocol = S1Protocol
     recording = RecordedFields
     presets = {
         "best": Preset(  # the winners of docs/sweeps/touch-s1*.toml

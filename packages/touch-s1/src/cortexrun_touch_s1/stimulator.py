@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
@@ -14,6 +14,9 @@ from cortexrun.lazy import np, torch
 from cortexrun.toolkit import Presentation, Receptors, as_numpy
 from cortexrun_touch_s1.datasets import SEMI_SATURATION, ContactMaps
 from cortexrun_touch_s1.settings import SkinSettings
+
+if TYPE_CHECKING:
+    from cortexrun_touch_s1.layout import Layout
 
 
 def as_maps(stimuli: Any, skin: np.ndarray) -> np.ndarray:
@@ -31,11 +34,11 @@ def as_maps(stimuli: Any, skin: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Skin(Receptors):
-    """The sensors of a `mask`. With `normalise`, a map loses its length and any `resting` level."""
+    """The sensors of a `layout`. With `normalise`, maps lose their length and `resting` level."""
 
     axes = 0
 
-    mask: np.ndarray
+    layout: Layout
     normalise: bool
     resting: bool
 
@@ -53,8 +56,8 @@ class Skin(Receptors):
     def _pressure(self, stimuli: Any) -> np.ndarray:
         from cortexrun_touch_s1.resting import FEWEST_MAPS, resting_levels
 
-        maps = as_maps(stimuli, self.mask)
-        if not (self.normalise and self.resting and maps[:, self.mask].all()):
+        maps = as_maps(stimuli, self.layout.mask)
+        if not (self.normalise and self.resting and maps[:, self.layout.mask].all()):
             return maps
         if len(maps) < FEWEST_MAPS:
             raise InputError(
@@ -88,8 +91,10 @@ class Stimulator(SkinSettings, Presentation):
 
     def receptors(self, dataset: Dataset, run: Any) -> Skin:
         assert isinstance(dataset, ContactMaps)
-        mask = np.array((run.geometry if run else self.geometry())["labels"]) > 0
-        return Skin(mask, dataset.normalise, not (run and all(x.simulated for x in run.data)))
+        from cortexrun_touch_s1.layout import Layout
+
+        layout = Layout.from_geometry(run.geometry if run else self.geometry())
+        return Skin(layout, dataset.normalise, not (run and all(x.simulated for x in run.data)))
 
     def for_network(self, stimuli: Any, rate: float | None, channels: int | None) -> torch.Tensor:
         return torch.from_numpy(as_maps(stimuli, np.ones(self.extent(), bool)))[:, None]

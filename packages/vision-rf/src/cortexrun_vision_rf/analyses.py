@@ -12,8 +12,23 @@ from pydantic import Field
 from cortexrun import Analysis, Component, Fields, Measurement
 from cortexrun.figures import Figure, Mosaic
 from cortexrun.lazy import np, pd, torch
+from cortexrun.toolkit import (
+    Cells,
+    NetworkSubject,
+    Probed,
+    Protocol,
+    ResponseChoice,
+    RunSubject,
+    Subject,
+)
 from cortexrun_vision_rf import held_out, histograms, shapes
 from cortexrun_vision_rf.units import fit_gabors, measure_widths
+
+_SOURCES = {
+    "rate": "The firing rate that the field's drive gives",
+    "code": "The learner's own code, less that for a blank and rectified",
+    "field": "The field's linear response, rectified",
+}
 
 
 class PixelScale(Component):
@@ -95,55 +110,92 @@ class SimpleCells(PixelScale, Analysis):
         )
 
 
-class Gratings(PixelScale, Analysis):
-    """Tuning of the model's nonlinear responses to gratings, against held-out macaque data."""
+class Contrast(Component):
+    """The contrast of gratings."""
+
+    probe_contrast: float = Field(
+        default=1.0, gt=0, le=1, description="Michelson contrast of the gratings."
+    )
+
+
+class Gratings(PixelScale, Contrast, ResponseChoice, Analysis):
+    """Tuning of the model's responses to gratings, against held-out macaque cells."""
 
     name = "v1-gratings"
     sense = "vision-rf"
+    probes = True
     cell_columns = held_out.CELL_COLUMNS
     cell_ranges = {
         "circular_variance": (0, 1),
         "half_bandwidth_deg": (0, 180),
         "sf_selectivity": (0, 100),
+        "f1_over_f0": (0, math.inf),
         "grating_orientation_deg": (-360, 360),
         "orientation_deg": (-360, 360),
     }
 
     probe: bool = Field(default=True, description="Measure tuning curves with gratings.")
-    probe_contrast: float = Field(
-        default=1.0, gt=0, description="Contrast of the gratings, relative to the training patches."
-    )
 
     def measure(self, fields: Fields) -> Measurement:
         """Probe the model or, where there are only fields, a rectified linear unit for each."""
         from cortexrun_vision_rf import gratings
+        from cortexrun_vision_rf.displays import Display
 
         if not self.probe:
             return Measurement()
-        blank = np.zeros(fields.values.shape[1:]) if fields.mean is None else fields.mean
-        weights = _on_device(fields).flatten(1).T.float()
-
-        def linear(stimuli: np.ndarray | torch.Tensor) -> torch.Tensor:
-            return torch.as_tensor(stimuli).flatten(1) @ weights
-
-        contrast = self.probe_contrast * (fields.spread or 1.0)
-        tuning = gratings.probe(fields.respond or linear, blank, contrast, fields.device)
-        units = gratings.tuning_measures(tuning)
+        if isinstance(fields.subject, RunSubject):
+            run = replace(fields.subject, layers=(self.response,), device=fields.device)
+            display, source = Display.of_run(run, self.probe_contrast), _SOURCES[self.response]
+        else:
+            display, source = Display.of_fields(fields.values, fields.device), _SOURCES["field"]
+        (tuning,) = gratings.probe(display).values()
+        curves = gratings.tuning_curves(tuning)
         scale = self.arcmin_per_pixel or fields.memo.get("arcmin_per_pixel")
         scale = scale or self.scale(measure_widths(_on_device(fields)), fields)
+        units = gratings.tuning_measures(tuning, curves)
         scored = held_out.compare(units, scale, _cells(fields), fields.seed)
-
-        by_orientation, by_frequency = gratings.tuning_curves(tuning)
-        source = "the model's own response" if fields.respond else "the field's linear response"
-        caption = f"The rate is {source}, less that to a blank, rectified and averaged over phase."
-        curves = held_out.example_curves(
-            gratings.ORIENTATIONS_DEG, by_orientation, tuning.frequencies, by_frequency, caption
-        )
-        return replace(scored, units=units, figures=[curves, *scored.figures])
+        examples = held_out.example_curves(curves, f"{source}, averaged over a grating's drift.")
+        return replace(scored, figures=[examples, *scored.figures])
 
     def compared(self, found: Measurement) -> dict[str, np.ndarray]:
         """Leave out orientations, which have no order."""
         return {k: x for k, x in super().compared(found).items() if "orientation" not in k}
+
+
+class V1Protocol(PixelScale, Contrast, Protocol):
+    """Fields, gratings and size tuning."""
+
+    name = "v1-protocol"
+    defaults = {"side": 96}
+    headline = {
+        "f1_over_f0": "F1/F0",
+        "circular_variance": "Circular variance",
+        "half_bandwidth_deg": "Half bandwidth (deg)",
+        "grating_sf_cycles_per_px": "Best frequency (cycles/pixel)",
+        "suppression_index": "Suppression index",
+    }
+
+    size_units: int = Field(
+        default=32,
+        ge=0,
+        description="Units in each layer of a network whose size tuning is measured.",
+    )
+
+    def probe(
+        self, subject: Subject, analyses: Sequence[Analysis], seed: int, cells: Cells | None
+    ) -> dict[str, Probed]:
+        from cortexrun_vision_rf import protocol
+
+        if isinstance(subject, NetworkSubject):
+            layers = protocol.from_network(subject, self.probe_contrast, self.size_units, seed)
+        else:
+            assert isinstance(subject, RunSubject)
+            layers = protocol.from_run(subject, self.probe_contrast)
+        blank = Fields(np.empty(0), {}, seed, cells=cells)
+        return {
+            layer: protocol.measured(recorded, blank, analyses, self.arcmin_per_pixel)
+            for layer, recorded in layers.items()
+        }
 
 
 def _on_device(fields: Fields) -> torch.Tensor:

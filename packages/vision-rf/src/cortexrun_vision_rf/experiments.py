@@ -9,6 +9,7 @@ from pydantic import Field
 from cortexrun import Preset, Recording
 from cortexrun.lazy import np
 from cortexrun.toolkit import Published, SaxeSense
+from cortexrun_vision_rf.analyses import V1Protocol
 from cortexrun_vision_rf.datasets import Images
 from cortexrun_vision_rf.histograms import FIVE
 from cortexrun_vision_rf.screen import Screen
@@ -91,6 +92,7 @@ class VisionRF(SaxeSense):
     name = "vision-rf"
     dataset = Images
     presentation = Screen
+    protocol = V1Protocol
     recording = RecordedMaps
     presets = {"best": _BEST, "paper": _PAPER}
     selection = (*(f"{measure.name}_l1" for measure in FIVE), "shape_l1")

@@ -5,62 +5,114 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from cortexrun.toolkit import Respond, responses
+from cortexrun.toolkit import track
+from cortexrun_vision_rf.displays import Display
 from cortexrun_vision_rf.widths import first_fall
 
-ORIENTATIONS_DEG = np.arange(0.0, 180.0, 5.0)
-_PHASES = 9  # An odd number samples a rectified cycle twice as finely as an even one.
-_STEPS_PER_OCTAVE = 4
+ORIENTATIONS_DEG = np.arange(0.0, 180.0, 7.5)
+_STEPS_PER_OCTAVE = 3
+_PHASES = 7  # An odd number samples a rectified cycle twice as finely as an even one.
+_FINER = 3  # Curves are read at so many points for each step between gratings.
 _CRITERION = 0.5**0.5  # Both studies read their widths at 0.707 of the peak.
-_VALUES_AT_ONCE = 2**22  # of stimuli, or of responses
+_ROUNDING = 1e-5  # of a layer's largest response: a smaller change from the blank is none
+_SIZE_STEPS, _SIZE_PHASES = 8, 4
+_PIXELS_AT_ONCE = 2**19
 
 
 class Tuning(NamedTuple):
-    """Responses over a drift cycle, (units, frequencies, orientations): mean and first harmonic."""
+    """Rates over a drift cycle, less the `spontaneous` rate (units,).
+
+    Their mean `f0` and complex first harmonic `f1` are (units, frequencies, orientations).
+    """
 
     frequencies: np.ndarray  # cycles per pixel
     f0: np.ndarray
     f1: np.ndarray
+    spontaneous: np.ndarray
 
 
-def gratings(shape: tuple[int, ...], frequencies: torch.Tensor) -> torch.Tensor:
-    """Return gratings (frequencies, orientations, phases, rows, columns) of unit RMS."""
-    angles = frequencies.new_tensor(ORIENTATIONS_DEG).deg2rad()[:, None, None, None]
-    rows, columns = (torch.arange(side, device=angles.device) for side in shape)
-    across = rows[:, None] * angles.cos() + columns * angles.sin()
-    place = 2 * math.pi * frequencies.view(-1, 1, 1, 1, 1) * across
-    even, odd = 2**0.5 * _harmonic(place.device)[..., None, None]
-    return (place.cos().float() * even).addcmul_(place.sin().float(), odd, value=-1)
+def drifting(
+    shape: tuple[int, ...], frequencies: np.ndarray, degrees: np.ndarray, phases: np.ndarray
+) -> Tensor:
+    """Return gratings (gratings, phases, rows, columns) from -1 to 1.
 
-
-def _harmonic(device: torch.device) -> torch.Tensor:
-    """Return the cosine and the sine of each phase, (2, phases)."""
-    phases = torch.arange(_PHASES, device=device) * (2 * math.pi / _PHASES)
-    return torch.stack([phases.cos(), phases.sin()])
-
-
-def probe(respond: Respond, blank: np.ndarray, contrast: float, device: str = "cpu") -> Tuning:
-    """Show gratings of this root mean square on a `blank` (rows, columns).
-
-    The rate is the response above that to the blank, rectified. Frequencies run from a quarter of
-    a cycle per field to the Nyquist limit.
+    `frequencies` and `degrees` are (gratings,), and `phases` in radians are (phases,) or
+    (gratings, phases).
     """
-    steps = np.arange(round(_STEPS_PER_OCTAVE * np.log2(2 * max(blank.shape))), -1, -1)
+    wave = 2 * math.pi * frequencies * np.exp(1j * np.deg2rad(degrees))
+    down = (wave.real[:, None] * np.arange(shape[0]))[:, None] + phases[..., None]
+    across = (wave.imag[:, None] * np.arange(shape[1]))[:, None]
+    # cos(a + b) = cos a cos b - sin a sin b, for every row and column at once.
+    rows = np.stack([np.cos(down), -np.sin(down)], axis=-1).astype(np.float32)
+    columns = np.stack([np.cos(across), np.sin(across)], axis=-2).astype(np.float32)
+    return torch.from_numpy(rows @ columns)
+
+
+def probe(display: Display) -> dict[str, Tuning]:
+    """Fill the screen with gratings, from half a cycle per field to the Nyquist limit.
+
+    A rate is the response above that to a blank, plus any spontaneous rate, and never negative.
+    """
+    steps = np.arange(round(_STEPS_PER_OCTAVE * np.log2(display.field_px)), -1, -1)
     frequencies = 0.5 / 2 ** (steps / _STEPS_PER_OCTAVE)
-    screen = torch.tensor(blank, dtype=torch.float32, device=device)
-    baseline = responses(respond, screen[None])
-    values = len(ORIENTATIONS_DEG) * _PHASES * max(blank.size, baseline.numel())
-    f0, f1 = [], []
-    for some in torch.tensor(frequencies, device=device).split(max(1, _VALUES_AT_ONCE // values)):
-        stimuli = gratings(blank.shape, some).mul_(contrast).add_(screen)
-        rates = (responses(respond, stimuli.flatten(0, 2)) - baseline).clamp_(min=0)
-        rates = rates.unflatten(0, stimuli.shape[:3])
-        f0.append(rates.mean(dim=2))
-        f1.append(2 / _PHASES * torch.hypot(*(_harmonic(rates.device).to(rates) @ rates).unbind(2)))
-    return Tuning(
-        frequencies, *(torch.cat(x).permute(2, 0, 1).double().cpu().numpy() for x in (f0, f1))
-    )
+    grid = np.reshape(np.meshgrid(frequencies, ORIENTATIONS_DEG, indexing="ij"), (2, -1))
+    phases = _cycle(_PHASES)
+    batches = -(-grid.shape[1] * _PHASES * math.prod(display.shape) // _PIXELS_AT_ONCE)
+    shown = [
+        display.show(drifting(display.shape, some[0], some[1], phases).flatten(0, 1))
+        for some in track(np.array_split(grid, min(batches, grid.shape[1]), axis=1), "Gratings")
+    ]
+    harmonics = np.stack([np.ones(_PHASES), 2 * np.cos(phases), 2 * np.sin(phases)]) / _PHASES
+    found = {}
+    for layer, blank in display.blank().items():
+        responses = torch.cat([part[layer] for part in shown])
+        evoked, spontaneous = _evoked(responses, blank, layer in display.firing)
+        parts = evoked.new_tensor(harmonics) @ evoked.view(grid.shape[1], _PHASES, -1)
+        f0, cosine, sine = parts.permute(1, 2, 0).unflatten(2, (len(frequencies), -1)).numpy()
+        found[layer] = Tuning(frequencies, f0, cosine + 1j * sine, spontaneous.numpy())
+    return found
+
+
+def size_curves(
+    display: Display, layer: str, tuning: Tuning, units: np.ndarray, centres: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Show some `units` their best grating in growing discs at their `centres` (units, 2).
+
+    Return the diameters in pixels, of which the last covers the screen, and the mean evoked rates
+    (units, diameters).
+    """
+    diameters = np.geomspace(3, 2 * max(display.shape), _SIZE_STEPS)
+    best = tuple(index[units] for index in best_grating(tuning))
+    phases = np.angle(tuning.f1[best])[:, None] + _cycle(_SIZE_PHASES)
+    positions, curves = np.indices(display.shape), []
+    for index, unit in enumerate(track(units, "Discs")):
+        grating = tuning.frequencies[best[1][[index]]], ORIENTATIONS_DEG[best[2][[index]]]
+        radius = np.hypot(*(positions - centres[index][:, None, None]))
+        discs = np.subtract.outer(diameters / 2 + 0.5, radius).clip(0, 1).astype(np.float32)
+        discs[-1] = 1
+        patterns = torch.from_numpy(discs[:, None]) * drifting(
+            display.shape, *grating, phases[index]
+        )
+        curves.append(display.show(patterns.flatten(0, 1))[layer][:, unit])
+    if not curves:
+        return diameters, np.empty((0, _SIZE_STEPS))
+    blank = display.blank()[layer][:, units]
+    evoked, _ = _evoked(torch.stack(curves, dim=1), blank, layer in display.firing)
+    return diameters, evoked.view(_SIZE_STEPS, _SIZE_PHASES, -1).mean(dim=1).T.double().numpy()
+
+
+def _cycle(count: int) -> np.ndarray:
+    return np.arange(count) * (2 * math.pi / count)
+
+
+def _evoked(responses: Tensor, blank: Tensor, firing: bool) -> tuple[Tensor, Tensor]:
+    """Turn responses (stimuli, units) into rates less the spontaneous one, and return both."""
+    rounding = _ROUNDING * torch.maximum(responses.amax(dim=0), blank[0].abs())
+    spontaneous = blank[0] if firing else torch.zeros_like(blank[0])
+    evoked = responses.sub_(blank).clamp_(min=-spontaneous)
+    return evoked.mul_(evoked.amax(dim=0) > rounding), spontaneous
 
 
 def best_grating(tuning: Tuning) -> tuple[np.ndarray, ...]:
@@ -69,45 +121,72 @@ def best_grating(tuning: Tuning) -> tuple[np.ndarray, ...]:
     return np.arange(len(flat)), *np.unravel_index(flat.argmax(axis=1), tuning.f0.shape[1:])
 
 
-def tuning_curves(tuning: Tuning) -> tuple[np.ndarray, np.ndarray]:
-    """Return the curves through each unit's best grating, peaking at 1; NaN for a silent unit.
+class Curves(NamedTuple):
+    """Rates through each unit's best grating, (units, points), peaking at 1; NaN if it is silent.
 
-    The orientation curves (units, orientations) start at the best orientation. The frequency
-    curves are (units, frequencies).
+    The orientation curves start at the best orientation, and include the spontaneous rate, as in
+    Ringach et al. (2002). The frequency curves do not.
     """
+
+    turns_deg: np.ndarray
+    by_orientation: np.ndarray
+    frequencies: np.ndarray
+    by_frequency: np.ndarray
+    best_deg: np.ndarray
+
+
+def tuning_curves(tuning: Tuning) -> Curves:
+    """Return the curves, with cubic interpolation between the gratings that were shown."""
     unit, frequency, orientation = best_grating(tuning)
-    peak = tuning.f0[unit, frequency, orientation]
-    peak = np.where(peak > 0, peak, np.nan)[:, None]
-    turned = (orientation[:, None] + np.arange(len(ORIENTATIONS_DEG))) % len(ORIENTATIONS_DEG)
-    by_orientation = tuning.f0[unit[:, None], frequency[:, None], turned]
-    return by_orientation / peak, tuning.f0[unit, :, orientation] / peak
+    responds = np.where(tuning.f0[unit, frequency, orientation] > 0, 1.0, np.nan)[:, None]
+    around = np.pad(tuning.f0[unit, frequency], [(0, 0), (1, 2)], "wrap")
+    rates = _finer(around + tuning.spontaneous[:, None]) * responds
+    turns = np.arange(rates.shape[1]) * (180 / rates.shape[1])
+    peak = np.nan_to_num(rates).argmax(axis=1)
+    rates = rates[unit[:, None], (peak[:, None] + np.arange(len(turns))) % len(turns)]
+    along = _finer(np.pad(tuning.f0[unit, :, orientation], [(0, 0), (1, 3)], "edge"))
+    along = along[:, : 1 - _FINER - _FINER] * responds
+    frequencies = np.geomspace(*tuning.frequencies[[0, -1]], along.shape[1])
+    by_frequency = along / along.max(axis=1, keepdims=True)
+    return Curves(turns, rates / rates[:, :1], frequencies, by_frequency, turns[peak])
 
 
-def tuning_measures(tuning: Tuning) -> dict[str, np.ndarray]:
+def _finer(curves: np.ndarray) -> np.ndarray:
+    """Interpolate from the second to before the last but one of (units, points), never below 0.
+
+    Each value lies on the cubic through the four points around it.
+    """
+    weights = np.vander(np.arange(_FINER) / _FINER, 4) @ np.linalg.inv(np.vander(np.arange(-1, 3)))
+    around = np.lib.stride_tricks.sliding_window_view(curves, 4, axis=1)
+    return np.asarray((around @ weights.T).reshape(len(curves), -1).clip(min=0))
+
+
+def tuning_measures(tuning: Tuning, curves: Curves) -> dict[str, np.ndarray]:
     """Return the measures of Ringach et al. (2002) and Schiller et al. (1976), each (units,)."""
-    best = best_grating(tuning)
-    by_orientation, by_frequency = tuning_curves(tuning)
+    best, (turns, by_orientation, frequencies, by_frequency, best_deg) = (
+        best_grating(tuning),
+        curves,
+    )
     silent = np.isnan(by_orientation[:, 0])
-    resultant = by_orientation @ np.exp(2j * np.deg2rad(ORIENTATIONS_DEG))
-    step_deg, opposite = ORIENTATIONS_DEG[1], len(ORIENTATIONS_DEG) // 2
+    resultant = by_orientation @ np.exp(2j * np.deg2rad(turns))
     both_ways = np.stack([by_orientation, np.roll(by_orientation[:, ::-1], 1, axis=1)], axis=1)
-    half_bandwidth = step_deg * _fall(both_ways).mean(axis=1)
 
     # Past the ends of the range a curve keeps its last value, so that it has no crossing there.
-    outwards = np.arange(len(tuning.frequencies)) * np.array([[-1], [1]])
-    index = (best[1][:, None, None] + outwards).clip(0, len(tuning.frequencies) - 1)
+    peak, step_octaves = np.nan_to_num(by_frequency).argmax(axis=1), 1 / _STEPS_PER_OCTAVE / _FINER
+    outwards = np.arange(len(frequencies)) * np.array([[-1], [1]])
+    index = (peak[:, None, None] + outwards).clip(0, len(frequencies) - 1)
     sides = by_frequency[best[0][:, None, None], index]
-    octaves = _fall(sides).sum(axis=1) / _STEPS_PER_OCTAVE
-    peak_octaves = _vertex(sides[:, 0, 1], sides[:, 1, 1]) / _STEPS_PER_OCTAVE
-    peak_turn = _vertex(by_orientation[:, -1], by_orientation[:, 1]) * step_deg
+    octaves = _fall(sides).sum(axis=1) * step_octaves
+    peak_octaves = _vertex(sides[:, 0, 1], sides[:, 1, 1]) * step_octaves
+    peak_turn = _vertex(by_orientation[:, -1], by_orientation[:, 1]) * turns[1]
     measures = {
         "circular_variance": 1 - np.abs(resultant) / by_orientation.sum(axis=1),
-        "half_bandwidth_deg": np.minimum(half_bandwidth, 180),
-        "orthogonal_to_preferred": by_orientation[:, opposite],
+        "half_bandwidth_deg": np.minimum(turns[1] * _fall(both_ways).mean(axis=1), 180),
+        "orthogonal_to_preferred": by_orientation[:, len(turns) // 2],
         "sf_selectivity": np.where(np.isfinite(octaves), 100 / 2**octaves, np.nan),
-        "f1_over_f0": tuning.f1[best] / np.where(silent, 1, tuning.f0[best]),
-        "grating_orientation_deg": (ORIENTATIONS_DEG[best[2]] + peak_turn) % 180,
-        "grating_sf_cycles_per_px": np.minimum(tuning.frequencies[best[1]] * 2**peak_octaves, 0.5),
+        "f1_over_f0": np.abs(tuning.f1[best]) / np.where(silent, 1, tuning.f0[best]),
+        "grating_orientation_deg": (best_deg + peak_turn) % 180,
+        "grating_sf_cycles_per_px": np.minimum(frequencies[peak] * 2**peak_octaves, 0.5),
     }
     return {name: np.where(silent, np.nan, values) for name, values in measures.items()}
 

@@ -32,7 +32,12 @@ SCHILLER = (
     "Schiller, Finlay and Volman (1976). Quantitative studies of single-cell properties in monkey "
     "striate cortex. III. Spatial frequency. J. Neurophysiol. 39:1334-1351."
 )
+CAVANAUGH = (
+    "Cavanaugh, Bair and Movshon (2002). Nature and interaction of signals from the receptive "
+    "field center and surround in macaque V1 neurons. J. Neurophysiol. 88:2530-2546."
+)
 
+CLASSES = ("simple", "complex")
 ASSUMED_CELLS = 150
 """The five histograms come without a cell count. The peak frequencies match a sample of 148."""
 
@@ -64,30 +69,50 @@ def paper_model(measure: str) -> np.ndarray:
     return rows["model_percent"].to_numpy()
 
 
+def held_out_cells() -> pd.DataFrame:
+    """Return every second cell of Ringach et al. (2002). The others set the response model."""
+    return table("ringach2002_orientation_tuning").iloc[1::2]
+
+
 @cache
-def orientation_tuning(column: str) -> Histogram:
-    """Return a histogram of the 124 simple cells (F1/F0 above 1) of Ringach et al. (2002)."""
+def grating_tuning(column: str, kind: str) -> Histogram:
+    """Return a histogram of simple or of complex cells: Schiller's, or Ringach's held-out ones."""
+    if column == "sf_selectivity":
+        return _counted(table("schiller1976_sf_selectivity").query("cell_type == @kind"))
+    cells = held_out_cells()
+    return tuning_bins(column).of(
+        cells[(cells["f1_over_f0"] > 1) == (kind == "simple")][column], "macaque"
+    )
+
+
+@cache
+def modulation_ratios() -> Histogram:
+    """Return the histogram of F1/F0 among Ringach's held-out cells."""
+    return tuning_bins("f1_over_f0").of(held_out_cells()["f1_over_f0"], "macaque")
+
+
+def tuning_bins(column: str) -> Histogram:
+    """Return the bins for one of the measures of Ringach et al. (2002)."""
     bounds = {
         "circular_variance": np.linspace(0, 1, 14),
         "half_bandwidth_deg": np.linspace(0, 100, 11),  # the last bin holds the untuned
         "orthogonal_to_preferred": np.linspace(0, 1, 11),
+        "f1_over_f0": np.linspace(0, 2, 11),
     }[column]
-    cells = table("ringach2002_orientation_tuning")
-    bins = Histogram((bounds[1:] + bounds[:-1]) / 2, np.ones(len(bounds) - 1), edges=bounds[1:-1])
-    return bins.of(cells[column][cells["f1_over_f0"] > 1], "macaque")
+    return Histogram((bounds[1:] + bounds[:-1]) / 2, np.ones(len(bounds) - 1), edges=bounds[1:-1])
 
 
 @cache
-def sf_selectivity() -> Histogram:
-    """Return the selectivity indices of the 30 simple cells of Schiller et al. (1976)."""
-    return _counted(_rows("schiller1976_sf_selectivity", cell_type="simple"))
-
-
-@cache
-def parafoveal_peak_sf() -> Histogram:
-    """Return the peak frequencies, in cycles per degree, of 78 parafoveal simple cells."""
-    rows = _rows("devalois1982_peak_sf", cell_type="simple", region="parafoveal")
+def parafoveal_peak_sf(kind: str) -> Histogram:
+    """Return the peak frequencies, in cycles per degree, of parafoveal simple or complex cells."""
+    rows = table("devalois1982_peak_sf").query("cell_type == @kind and region == 'parafoveal'")
     return _counted(rows)
+
+
+@cache
+def suppression_index() -> Histogram:
+    """Return the suppression indices of the 190 cells of Cavanaugh et al. (2002)."""
+    return _counted(table("cavanaugh2002_suppression_index"))
 
 
 @cache

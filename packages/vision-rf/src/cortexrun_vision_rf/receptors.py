@@ -15,12 +15,13 @@ _FEW_COSINES = 256  # up to which multiplying by them is faster than a whole tra
 
 
 def transform_intensity(image: np.ndarray, transform: str) -> np.ndarray:
-    """Return the image relative to its mean, which removes exposure: linear, sqrt or log.
+    """Return images (..., rows, columns) relative to their means: linear, sqrt or log.
 
     An image with negative values is first raised until its darkest pixel is zero.
     """
-    light = image - min(image.min(), 0)
-    light /= np.float32(light.mean(dtype=float) or 1)
+    light = image - np.minimum(image.min(axis=(-2, -1), keepdims=True), 0)
+    means = light.mean(axis=(-2, -1), dtype=float, keepdims=True).astype(np.float32)
+    light /= np.where(means > 0, means, 1)
     if transform == "log":
         light += np.float32(DARK_LEVEL)
         return np.asarray(np.log(light, out=light))
@@ -32,17 +33,18 @@ def adapt(image: np.ndarray, reach_px: float) -> np.ndarray:
 
     Such a blur scales each cosine of the image, and a wide one passes only the first few.
     """
-    image = image - image[0, 0]  # so that a blank image is exactly zero
+    image = image - image[..., :1, :1]  # so that a blank image is exactly zero
     gains = [
         np.exp(-0.5 * (np.pi * reach_px * np.arange(side, dtype=np.float32) / side) ** 2)
-        for side in image.shape
+        for side in image.shape[-2:]
     ]
     passed = [x[x > _LEAST_GAIN] for x in gains]
     if len(passed[0]) > _FEW_COSINES:
         from scipy.fft import dctn, idctn
 
-        return np.asarray(idctn(dctn(image) * (1 - np.outer(*gains)), overwrite_x=True))
-    down, across = map(_cosines, map(len, passed), image.shape)
+        waves = dctn(image, axes=(-2, -1)) * (1 - np.outer(*gains))
+        return np.asarray(idctn(waves, axes=(-2, -1), overwrite_x=True))
+    down, across = map(_cosines, map(len, passed), image.shape[-2:])
     image -= down.T @ ((down @ image @ across.T * np.outer(*passed)) @ across)
     return image
 

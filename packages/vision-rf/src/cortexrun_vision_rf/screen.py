@@ -41,7 +41,8 @@ def as_images(stimuli: Any) -> np.ndarray:
 def _grey(images: np.ndarray) -> np.ndarray:
     from cortexrun_vision_rf.images import to_grey
 
-    return np.stack([to_grey(np.moveaxis(image, 0, 2)) for image in images])
+    rows = np.moveaxis(images, 1, 3).reshape(-1, images.shape[3], images.shape[1])
+    return to_grey(rows).reshape(len(images), *images.shape[2:])
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Retina(Receptors):
             self.dataset.model_copy(update={"scramble_phase": False}),
             np.random.default_rng(0),
         )
-        return np.stack([eye.receptor_image(image, rng) for image in _grey(as_images(stimuli))])
+        return eye.receptor_image(_grey(as_images(stimuli)), rng)
 
     def samples(self, windows: np.ndarray) -> np.ndarray:
         return self.dataset.normalise(windows)

@@ -1,15 +1,15 @@
 """Does the adaptive stimulus procedure find the spectrum that the time average gives?"""
 
 import numpy as np
-import torch
 
 from cortexrun import Fields, InputError, Measurement
 from cortexrun.figures import Figure, Plot, Series
-from cortexrun.toolkit import responses
 from cortexrun_audio_a1 import adaptive, physiology, tuning
 from cortexrun_audio_a1.comparisons.population import Population, per_unit
+from cortexrun_audio_a1.electrode import listener
 
-_UNITS_AT_ONCE = 32  # whose trials are played together
+_CHORD_S = 0.15
+_SPREAD_DB = 4.0  # of the tones' levels, in a spectrum of length 1
 
 
 def measure(fields: Fields, rounds: int, real_units: int) -> Measurement:
@@ -74,22 +74,19 @@ def measure(fields: Fields, rounds: int, real_units: int) -> Measurement:
 
 
 def _real_neurons(fields: Fields, chosen: np.ndarray) -> adaptive.Neurons:
-    """Return the chosen units' responses to steady spectra as strong as the sound learned from."""
-    respond, mean, spread = fields.respond, fields.mean, fields.spread
-    if respond is None or mean is None or spread is None:
+    """Return the chosen units' mean responses to chords with a tone at each channel's centre."""
+    if fields.subject is None:
         raise InputError("--adaptive-units needs a fitted model to play sounds to. Leave it at 0.")
-
-    background = torch.tensor(mean, device=fields.device)
+    electrode = listener(fields.subject)
+    tones = electrode.pips(electrode.centres_hz, _CHORD_S) / len(electrode.centres_hz) ** 0.5
 
     def neurons(spectra: np.ndarray) -> np.ndarray:
-        steady = background.new_tensor(spread * np.sqrt(len(mean)) * spectra[..., None])
+        amplitudes = 10 ** (_SPREAD_DB * spectra.shape[2] ** 0.5 * spectra / 20)
         own = []
-        for start in range(0, len(chosen), _UNITS_AT_ONCE):
-            some = slice(start, start + _UNITS_AT_ONCE)
-            heard = responses(respond, (background + steady[some]).flatten(0, 1))
-            by_unit = heard[:, chosen[some].tolist()].unflatten(0, (-1, spectra.shape[1]))
-            own.append(by_unit.diagonal(dim1=0, dim2=2).T)
-        return torch.cat(own).cpu().numpy()
+        for unit, levels in zip(chosen, amplitudes.astype(np.float32), strict=True):
+            (evoked,) = electrode.evoked(levels @ tones).values()
+            own.append(evoked[:, unit].mean(dim=1).numpy())
+        return np.stack(own)
 
     return neurons
 

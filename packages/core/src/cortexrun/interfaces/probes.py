@@ -1,17 +1,54 @@
-"""Showing probe stimuli to a model, on the device that holds them."""
+"""Protocols: what `cortex-run probe` does with a model of one sense."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
 
-from cortexrun.lazy import torch
+from pydantic import Field
 
-Respond = Callable[[Any], Any]
-"""Stimuli (stimuli, rows, columns) to responses (stimuli, units): numpy, or tensors on a GPU."""
+from cortexrun.components import Component
+from cortexrun.interfaces.analysis import Analysis, Fields, Measurement
+from cortexrun.interfaces.subject import Subject
+from cortexrun.lazy import np
+from cortexrun.tables import Cells
 
 
-def responses(respond: Respond, stimuli: torch.Tensor) -> torch.Tensor:
-    """Return the responses (stimuli, units), on the stimuli's device."""
-    shown = stimuli.numpy() if stimuli.is_cpu else stimuli
-    return torch.as_tensor(respond(shown), device=stimuli.device)
+class ResponseChoice(Component):
+    """Which of a run's responses its own probes record."""
+
+    response: Literal["rate", "code"] = Field(
+        default="rate",
+        description="Probe the firing rate that every learner's fields are given, or the "
+        "learner's own code.",
+    )
+
+
+@dataclass(frozen=True)
+class Probed:
+    """What was found in one layer. `responsive` (units,) marks the units that answered at all.
+
+    `maps` are the fields at a size that all layers share, if `fields` are cut smaller.
+    """
+
+    fields: Fields
+    found: Sequence[Measurement]
+    responsive: np.ndarray
+    maps: np.ndarray | None = None
+
+
+class Protocol(Component):
+    """A physiologist's experiments on the units of one sense."""
+
+    headline: ClassVar[Mapping[str, str]]
+    """The columns of units.csv by which layers are set side by side, with their headings."""
+    defaults: ClassVar[Mapping[str, Any]] = {}
+    """The settings of the sense's Presentation that differ for probing."""
+
+    @abstractmethod
+    def probe(
+        self, subject: Subject, analyses: Sequence[Analysis], seed: int, cells: Cells | None
+    ) -> dict[str, Probed]:
+        """Record from every layer, and give the fields that are found to the `analyses`."""

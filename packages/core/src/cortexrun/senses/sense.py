@@ -26,6 +26,7 @@ from cortexrun.interfaces.experiment import (
     Seed,
 )
 from cortexrun.interfaces.presentation import Presentation
+from cortexrun.interfaces.probes import Protocol
 from cortexrun.learners.adapters import find_learner
 from cortexrun.learners.base import Learner
 from cortexrun.learners.whitening import WhiteningSettings
@@ -63,6 +64,8 @@ class Sense(Experiment):
     """What `measure` needs to know of fields from elsewhere."""
     presentation: ClassVar[type[Presentation] | None] = None
     """How raw stimuli reach a model, which `respond` and `probe` need."""
+    protocol: ClassVar[type[Protocol] | None] = None
+    """The experiments that `probe` does on a model."""
     presets: ClassVar[Mapping[str, Preset]]
     selection: ClassVar[tuple[str, ...]] = ()
     """The scores by which a sweep chooses its best model."""

@@ -21,6 +21,7 @@ ADDED: dict[str, dict[str, Any]] = {
         "against": None,
         "against_origin": "auto",
     },
+    "probe": {"response": "code"},
     "sweeps": {"trust": False},
 }
 """Under each setting that a run has always stored, those that have joined it since."""

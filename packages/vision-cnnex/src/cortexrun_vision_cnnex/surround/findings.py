@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from cortexrun.toolkit import suppression_index
 from cortexrun_vision_cnnex.surround import macaque, protocols
 from cortexrun_vision_cnnex.surround.circuits import Circuit, Circuits, bare, multiplying
 from cortexrun_vision_cnnex.surround.protocols import Probed
@@ -59,9 +60,7 @@ def compare(
 
     def at(coupling: float) -> dict[str, float]:
         curves = probed.size.amplitudes(circuits.dividing(coupling=coupling))[kept]
-        l1 = macaque.INDEX.distance(
-            pd.DataFrame({"suppression_index": protocols.suppression_index(curves)})
-        )
+        l1 = macaque.INDEX.distance(pd.DataFrame({"suppression_index": suppression_index(curves)}))
         bits = pd.Series(circuits.bits_saved(coupling=coupling)[kept]).mean()
         return {"coupling": coupling, "index_l1": l1, "bits_saved": bits}
 

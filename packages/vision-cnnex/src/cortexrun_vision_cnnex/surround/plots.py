@@ -7,6 +7,7 @@ import pandas as pd
 
 from cortexrun.figures import Figure, Heatmap, Plot, Series
 from cortexrun.stats import plot_histogram
+from cortexrun.toolkit import LEAST_INDEX
 from cortexrun_vision_cnnex.surround import anatomy, macaque, protocols
 from cortexrun_vision_cnnex.surround.anatomy import Anatomy
 from cortexrun_vision_cnnex.surround.findings import Findings
@@ -42,7 +43,7 @@ def _histograms(found: Findings) -> Figure:
         name="macaque",
         title="Size tuning against macaque V1",
         caption="The cells of Cavanaugh, Bair and Movshon (2002): 190 for the index, and 148 for "
-        f"the sizes, which need an index above {protocols.LEAST_INDEX}. The band is a standard "
+        f"the sizes, which need an index above {LEAST_INDEX}. The band is a standard "
         "error, and the end bins take all values beyond them.",
         panels=panels,
         columns=2,

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cortexrun.toolkit import track
+from cortexrun.toolkit import size_measures, track
 from cortexrun_vision_cnnex.surround import probing
 from cortexrun_vision_cnnex.surround.circuits import Circuit, Circuits, Drives
 from cortexrun_vision_cnnex.surround.probing import Grating
@@ -16,7 +16,6 @@ from cortexrun_vision_cnnex.surround.sheet import Sheet
 SURROUND_TURNS_DEG = (0, 30, 60, 90)
 TARGET_CONTRAST = 0.25  # of the flankers'
 SILENT_SHARE = 0.01  # of the bare field's peak response, which a surround alone stays under
-LEAST_INDEX = 0.1  # sizes are read only from cells suppressed by more than this
 
 
 @dataclass(frozen=True)
@@ -113,37 +112,6 @@ def _joined(units: list[tuple[Tensor, Tensor]]) -> RecordedRates:
     return RecordedRates(
         torch.stack(classical).flatten(1), Drives(*torch.stack(drives, 1).flatten(2))
     )
-
-
-def suppression_index(curves: np.ndarray) -> np.ndarray:
-    """Return (peak - response to the largest disc) / peak of curves (units, diameters)."""
-    return 1 - _ratio(curves[:, -1], curves.max(axis=1))
-
-
-def size_measures(curves: np.ndarray, diameters: np.ndarray) -> dict[str, np.ndarray]:
-    """Return the measures of Cavanaugh et al. (2002), each (units,); NaN where they do not apply.
-
-    The summation field is the smallest disc that gives 95 % of the peak. The surround ends at the
-    first disc past the peak that is within 5 % of the last. Both are interpolated, in octaves.
-    """
-    index = suppression_index(curves)
-    summation, surround = np.full((2, len(curves)), np.nan)
-    for unit in np.flatnonzero(index > LEAST_INDEX):
-        curve, peak = curves[unit], curves[unit].argmax()
-        summation[unit] = _first_reaching(curve, 0.95 * curve[peak], diameters)
-        surround[unit] = _first_reaching(-curve[peak:], -1.05 * curve[-1], diameters[peak:])
-    return {
-        "suppression_index": index,
-        "summation_field_px": summation,
-        "surround_diameter_px": surround,
-        "surround_to_summation": surround / summation,
-    }
-
-
-def _first_reaching(curve: np.ndarray, level: float, diameters: np.ndarray) -> float:
-    last = int(np.argmax(curve >= level))
-    step = slice(max(0, last - 1), last + 1)
-    return float(2 ** np.interp(level, curve[step], np.log2(diameters[step])))
 
 
 def relative(amplitudes: np.ndarray) -> np.ndarray:

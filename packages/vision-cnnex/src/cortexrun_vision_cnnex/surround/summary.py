@@ -6,10 +6,10 @@ import pandas as pd
 
 from cortexrun import Result, Score, Table
 from cortexrun.stats import bootstrap, score_histograms
+from cortexrun.toolkit import LEAST_INDEX
 from cortexrun_vision_cnnex.surround import macaque, plots
 from cortexrun_vision_cnnex.surround.anatomy import Anatomy
 from cortexrun_vision_cnnex.surround.findings import LABELS, Findings
-from cortexrun_vision_cnnex.surround.protocols import LEAST_INDEX
 
 CITATIONS = (
     macaque.CITATION,

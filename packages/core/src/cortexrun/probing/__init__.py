@@ -1,0 +1,1 @@
+"""What the senses share in probing a network: an electrode, maps of fields, size tuning."""
