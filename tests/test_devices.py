@@ -68,11 +68,15 @@ def inputs(tmp_path_factory):
             Image.fromarray(image).save(own / f"{index}.png")
         return folder / "images"
 
+    def network():
+        return torch.nn.Sequential(torch.nn.Conv2d(3, 2, 5), torch.nn.BatchNorm2d(2))
+
     rearing = small("vision-rf") | {"rearing": "goggle", "seeds": 1}
     return {
         name: lambda name=name: FEW_STEPS | PROBED.get(name, {}) for name in senses.senses()
     } | {
         "measure": lambda: {"sense": "vision-rf", "file": run()},
+        "probe": lambda: {"sense": "vision-rf", "model": network, "side": 16, "layer": ["1"]},
         "compare": lambda: {"runs": [run()]},
         "rerun": lambda: {"stored": run()},
         "sweep": lambda: {"file": plan("vision-rf")},

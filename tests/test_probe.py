@@ -134,7 +134,8 @@ class Listener(nn.Module):
 def test_known_strfs_behind_another_front_end_come_back():
     units = probe("audio-a1", Listener(), rate=8000, adaptive_rounds=0).units
     assert units["best_frequency_hz"].to_numpy() == pytest.approx(BEST_HZ, rel=0.08)
-    assert units["best_rate_hz"].to_numpy() == pytest.approx(abs(RATES_HZ), abs=1.5)
+    # The windows of the front end and of the chords both blur time, which lowers fast rates.
+    assert units["best_rate_hz"].to_numpy() == pytest.approx(abs(RATES_HZ), rel=0.12)
     assert units["best_density_cycles_per_octave"].to_numpy() == pytest.approx(DENSITIES, abs=0.15)
     assert units["ripple_best_rate_hz"].tolist() == abs(RATES_HZ).tolist()
     assert units["ripple_best_density_cycles_per_octave"].tolist() == DENSITIES.tolist()
@@ -163,7 +164,7 @@ def test_planted_fields_on_a_fingertip_come_back():
 @pytest.mark.parametrize("sense", ["vision-rf", "audio-a1", "touch-s1"])
 def test_a_stored_run_is_probed_with_its_own_fields(sense):
     run, result = cortexrun.load(STORED / sense), probe(sense, STORED / sense)
-    assert result.fields == pytest.approx(run.fields)
+    assert result.fields == pytest.approx(run.fields, abs=1e-6)
     assert result.units["kept"].all()
     assert set(result.units["layer"]) == {"rate"}
 

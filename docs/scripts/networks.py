@@ -100,3 +100,33 @@ def resnet50():
 def vit():
     """Return google/vit-base-patch16-224."""
     return Classifier("google/vit-base-patch16-224", Standardise((0.5,) * 3, (0.5,) * 3)).eval()
+
+
+class Whisper(nn.Module):
+    """The encoder of openai/whisper-tiny behind its spectrogram, for waveforms at 16 kHz.
+
+    Sounds keep their own length, where the library would pad each to 30 s.
+    """
+
+    def __init__(self, name="openai/whisper-tiny"):
+        from transformers import WhisperFeatureExtractor, WhisperModel
+
+        super().__init__()
+        encoder = WhisperModel.from_pretrained(name).encoder
+        mels = WhisperFeatureExtractor.from_pretrained(name).mel_filters
+        self.register_buffer("mels", torch.tensor(mels.T, dtype=torch.float32))
+        self.register_buffer("window", torch.hann_window(400))
+        self.register_buffer("positions", encoder.embed_positions.weight.detach())
+        self.conv1 = nn.Sequential(encoder.conv1, nn.GELU())
+        self.conv2 = nn.Sequential(encoder.conv2, nn.GELU())
+        self.layers, self.layer_norm = encoder.layers, encoder.layer_norm
+
+    def forward(self, waves):
+        power = torch.stft(waves, 400, 160, window=self.window, return_complex=True).abs() ** 2
+        levels = (self.mels @ power[..., :-1]).clamp(min=1e-10).log10()
+        levels = levels.maximum(levels.amax(dim=(1, 2), keepdim=True) - 8)
+        tokens = self.conv2(self.conv1((levels + 4) / 4)).mT
+        tokens = tokens + self.positions[: tokens.shape[1]]
+        for layer in self.layers:
+            tokens = layer(tokens, None)
+        return self.layer_norm(tokens)

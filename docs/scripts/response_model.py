@@ -1,13 +1,13 @@
-"""Choose the two constants of the response model, on the half of Ringach's cells never scored.
+"""Choose the constants of the response model, on the half of Ringach's cells that is never scored.
 
     python docs/scripts/response_model.py
 
-Four learners are fitted at a seed that no reported run uses. Each pair of constants is judged by
+Four learners are fitted at a seed that no reported run uses. Each set of constants is judged by
 the mean L1 distance, over the learners, of three orientation measures from those simple cells.
 """
 
 import itertools
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -19,19 +19,22 @@ from cortexrun_vision_rf import gratings, physiology
 from cortexrun_vision_rf.displays import Display
 
 LEARNERS = ("matching-pursuit", "sparse-coding", "kmeans", "ica")
-THRESHOLDS, SEMISATURATIONS = (0, 0.25, 0.5, 0.75, 1, 1.5), (0.5, 1, 2, 4, 8)
+GRID = {
+    "threshold": (0, 0.25, 0.5, 0.75, 1),
+    "semisaturation": (1, 2, 4, 8),
+    "own_weight": (0, 0.25, 0.5, 1),
+}
 COLUMNS = ("circular_variance", "half_bandwidth_deg", "orthogonal_to_preferred")
 CELLS = physiology.table("ringach2002_orientation_tuning").iloc[::2].query("f1_over_f0 > 1")
 
 
-def distance(drives: Display, **constants):
+def distance(drives, constants):
     """Return the mean L1 distance of the simple units from the cells."""
-    rates = partial(firing_rates, **constants)
 
-    def show(patterns):
-        return {"rate": rates(drives.show(patterns)["drive"])}
+    def respond(sheets):
+        return {"rate": firing_rates(drives.respond(sheets)["drive"], **constants)}
 
-    tuning = gratings.probe(Display(show, drives.shape, drives.field_px, ("rate",)))["rate"]
+    tuning = gratings.probe(replace(drives, respond=respond))["rate"]
     units = pd.DataFrame(gratings.tuning_measures(tuning, gratings.tuning_curves(tuning)))
     samples = units.query("f1_over_f0 > 1"), CELLS
     pairs = [[physiology.tuning_bins(x).of(y[x]).weights for y in samples] for x in COLUMNS]
@@ -39,16 +42,16 @@ def distance(drives: Display, **constants):
 
 
 def main():
-    """Print the mean distance for each pair of constants."""
+    """Print the mean distance for each set of constants."""
     rows = []
     for algo in LEARNERS:
         run = cortexrun.run("vision-rf", algo=algo, seed=100, probe=False)
         drives = Display.of_run(run.sense().subject(run, ("drive",)), 1.0)
-        for threshold, semisaturation in itertools.product(THRESHOLDS, SEMISATURATIONS):
-            constants = {"threshold": threshold, "semisaturation": semisaturation}
-            rows.append({"algo": algo, **constants, "l1": distance(drives, **constants)})
+        for values in itertools.product(*GRID.values()):
+            constants = dict(zip(GRID, values, strict=True))
+            rows.append({"algo": algo, **constants, "l1": distance(drives, constants)})
     table = pd.DataFrame(rows)
-    print(table.pivot_table("l1", "threshold", "semisaturation").round(3))
+    print(table.pivot_table("l1", ["own_weight", "threshold"], "semisaturation").round(3))
 
 
 if __name__ == "__main__":

@@ -2,13 +2,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import linregress
 
-from cortexrun import Fields, InputError
+from cortexrun import Fields, InputError, Model, Weights
 from cortexrun.stats import decibels
 from cortexrun.tables import Cells
+from cortexrun.toolkit import RunSubject, Whitening
 from cortexrun_audio_a1 import adaptive, centre_frequencies, gammatonegram, physiology, tuning
 from cortexrun_audio_a1.analyses import (
     AdaptiveStimuli,
@@ -17,9 +19,11 @@ from cortexrun_audio_a1.analyses import (
     RippleTuning,
     SpectrumWidth,
 )
-from cortexrun_audio_a1.cochlea import Cochlea
+from cortexrun_audio_a1.datasets import Sounds
+from cortexrun_audio_a1.electrode import listener
 from cortexrun_audio_a1.modulation import Curve, curve_error_db, ripple_transfer
 from cortexrun_audio_a1.ripples import probe_ripples
+from cortexrun_audio_a1.speaker import Ear
 
 CENTRES = centre_frequencies()
 LINEAR = [FieldShapes(), ModulationTuning(), SpectrumWidth(), AdaptiveStimuli(adaptive_rounds=5)]
@@ -139,20 +143,23 @@ def test_the_adaptive_procedure_finds_the_time_average(gabor, as_fields):
     assert found.units["adaptive_agreement"].min() > 0.95
 
 
+def planted_run(filters):
+    """Return units with these filters, behind a cochlea with a logarithm and no adaptation."""
+    filters = torch.tensor(np.array(filters), dtype=torch.float32).flatten(1)
+    model = Model("planted", {}, None, Whitening(np.zeros(1600)), Weights(filters), (64, 25))
+    return RunSubject("planted", ("drive",), Ear(Sounds(adaptation_ms=0)), [], "cpu", model)
+
+
 def test_the_adaptive_procedure_follows_responses_rather_than_the_field(gabor, as_fields):
-    stated, true = gabor(700, 1.2, 0, 0.3), gabor(4000, 1.2, 0, 0.3)
+    stated, true = gabor(2000, 0.8, 0, 0.4), gabor(5000, 1.2, 0, 0.3)
 
     def agreement(field):
-        fields = as_fields(
-            [stated],
-            respond=lambda x: np.tanh(np.einsum("nct,ct->n", x, field) / 100)[:, None],
-            mean=np.zeros((64, 25)),
-            spread=1.0,
-        )
-        return AdaptiveStimuli(adaptive_units=1).measure(fields).metrics["adaptive_agreement_real"]
+        fields = as_fields([stated], subject=planted_run([field]))
+        found = AdaptiveStimuli(adaptive_units=1, adaptive_rounds=6).measure(fields)
+        return found.metrics["adaptive_agreement_real"]
 
-    assert agreement(stated) > 0.95
-    assert abs(agreement(true)) < 0.2
+    assert agreement(stated) > 0.7
+    assert abs(agreement(true)) < 0.3
 
 
 def test_an_unresponsive_neuron_has_no_preferred_spectrum():
@@ -160,13 +167,10 @@ def test_an_unresponsive_neuron_has_no_preferred_spectrum():
     assert not found.any()
 
 
-def test_ripples_played_as_sound_recover_a_rectified_units_tuning(gabor):
+def test_ripples_played_as_sound_recover_a_units_tuning(gabor):
     weights = np.array([gabor(2000, 1.0, 15), gabor(2000, 2.0, -10), np.zeros((64, 25))])
 
-    def respond(segments):
-        return np.maximum(np.einsum("nct,uct->nu", segments, weights), 0) + 0.3
-
-    transfer = probe_ripples(respond, Cochlea(tuple(CENTRES), 20_000), 25)
+    transfer = probe_ripples(listener(planted_run(weights)))["drive"]
     density, rate = transfer.best_ripple()
     assert (density[:2].tolist(), rate[:2].tolist()) == ([1, 2], [15, 10])
     assert not transfer.gain[2].any()

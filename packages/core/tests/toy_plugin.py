@@ -10,6 +10,7 @@ from cortexrun import (
     Analysis,
     Corpus,
     Dataset,
+    Fields,
     Measurement,
     Preset,
     Recording,
@@ -22,7 +23,8 @@ from cortexrun import (
 )
 from cortexrun.figures import Figure, Mosaic
 from cortexrun.files import file_corpus, find_files
-from cortexrun.toolkit import Published, SaxeSense
+from cortexrun.lazy import torch
+from cortexrun.toolkit import Presentation, Probed, Protocol, Published, Receptors, SaxeSense
 
 plugin = sys.modules[__name__]
 SAMPLED = []
@@ -89,12 +91,58 @@ class Stored(Recording):
         return values, {"pitch": 1}
 
 
+class Bare(Receptors):
+    """Receptors that pass a stimulus on as it is."""
+
+    axes = 0
+
+    def sheets(self, stimuli, rate, level):
+        return np.asarray(stimuli, np.float32)
+
+
+class Shown(Presentation):
+    """Stimuli are samples, for runs and networks alike."""
+
+    name = "shown"
+    axes = 2
+
+    def receptors(self, dataset, run):
+        return Bare()
+
+    def for_network(self, stimuli, rate, channels):
+        return torch.as_tensor(stimuli)
+
+    def examples(self, count, seed):
+        return np.random.default_rng(seed).random((count, *self.extent()), np.float32)
+
+    def extent(self):
+        return 6, 6
+
+
+class Poking(Protocol):
+    """Maps a run's fields one pixel at a time."""
+
+    name = "poking"
+    headline = {"focus": "Focus"}
+
+    def probe(self, subject, analyses, seed, cells):
+        shape = subject.model.shape
+        pixels, found = np.eye(np.prod(shape)).reshape(-1, *shape), {}
+        for layer, responses in subject.respond(pixels).items():
+            fields = Fields(responses.T.reshape(-1, *shape).numpy(), {}, seed, cells=cells)
+            parts = [analysis.measure(fields) for analysis in analyses]
+            found[layer] = Probed(fields, parts, fields.values.std(axis=(1, 2)) > 0)
+        return found
+
+
 class Toy(SaxeSense):
     """A toy sense."""
 
     name = "toy"
     dataset = Spots
     recording = Stored
+    presentation = Shown
+    protocol = Poking
     presets = {
         "best": Preset(
             {"algo": "ica", "data": ("simulated",), "samples": 1000, "components": 12, "units": 12},

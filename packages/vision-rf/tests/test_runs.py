@@ -87,7 +87,7 @@ def test_fields_scored_against_their_own_table_have_no_error(tmp_path, populatio
     own = [
         score for score in second.scores if score.unit == "L1" and "parafoveal" not in score.name
     ]
-    assert len(own) == 12
+    assert len(own) == 14
     for score in own:
         assert score.value == pytest.approx(0, abs=1e-9), score.name
         assert np.isnan(score.paper)

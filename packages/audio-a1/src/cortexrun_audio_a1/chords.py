@@ -42,8 +42,7 @@ def correlate(listener: NetworkListener, seed: int) -> dict[str, np.ndarray]:
         levels = torch.randn(_SOUNDS_AT_ONCE, steps, len(hz), generator=generator)
         waves = chord_sounds(levels, hz, listener.samples, listener.rate)
         for layer, responses in listener.record(waves, frames).items():
-            middle, per_second, count = listener.clocks[layer]
-            delays = (np.arange(count)[frames[layer]] - middle) / max(per_second, 1 / seconds)
+            delays = listener.times_s(layer, frames[layer])
             heard = _windows(levels, (seconds / 2 + delays) / STEP_S)
             change = responses - responses[0]  # so that a constant unit gives exactly zero
             change = (change - change.mean(dim=0)).transpose(0, 1).flatten(1)

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 
@@ -12,7 +12,15 @@ from scipy import fft
 from torch import Tensor
 
 from cortexrun import InputError
-from cortexrun.toolkit import NetworkSubject, RunSubject, Subject, cached, code_checksum, in_threads
+from cortexrun.toolkit import (
+    NetworkSubject,
+    RunSubject,
+    Subject,
+    cached,
+    code_checksum,
+    in_threads,
+    track,
+)
 from cortexrun_audio_a1.cochlea import Cochlea
 from cortexrun_audio_a1.speaker import RMS, Ear, Speaker
 
@@ -21,6 +29,7 @@ Sounds = Callable[[int], np.ndarray]
 
 FAINT = 0.03  # the amplitude of the noise in which bursts and tones are played
 _READINGS, _READING_STEP = 4, 3  # of a run's lasting response, and the frames between them
+_NETWORK_READINGS_S = 0.15, 0.02  # their reach from the sound's middle, and their step
 
 
 def pink_noise(samples: int, rate: int, low_hz: float) -> tuple[np.ndarray, np.ndarray]:
@@ -55,6 +64,10 @@ class Listener(ABC):
 
         The `name` stands for these sounds in the cache.
         """
+
+    @abstractmethod
+    def readings_s(self, layer: str) -> np.ndarray:
+        """Return the times of a layer's lasting responses, (readings,), from any one moment."""
 
     @cached_property
     def background(self) -> np.ndarray:
@@ -118,6 +131,9 @@ class RunListener(Listener):
         heard = cached(key, sheets)[0]["sheets"]
         return replace(self.run, stride=_READING_STEP).respond_to_sheets(heard)
 
+    def readings_s(self, layer: str) -> np.ndarray:
+        return np.arange(_READINGS) * _READING_STEP * self.cochlea.frame_s
+
 
 @dataclass(frozen=True)
 class NetworkListener(Listener):
@@ -129,8 +145,17 @@ class NetworkListener(Listener):
         return self.record(waves, dict.fromkeys(self.network.layers, slice(None)))
 
     def lasting(self, sounds: Sounds, lots: int, name: str) -> dict[str, Tensor]:
-        frames = self.frames_within(0.15, 0.02)
-        return _joined(self.record(sounds(lot), frames) for lot in range(lots))
+        frames = self.frames_within(*_NETWORK_READINGS_S)
+        parts = [self.record(sounds(lot), frames) for lot in track(range(lots), "Playing")]
+        return {layer: torch.cat([part[layer] for part in parts]) for layer in frames}
+
+    def readings_s(self, layer: str) -> np.ndarray:
+        return self.times_s(layer, self.frames_within(*_NETWORK_READINGS_S)[layer])
+
+    def times_s(self, layer: str, frames: slice) -> np.ndarray:
+        """Return the moments to which some frames listen, counted from the sound's middle."""
+        middle, per_second, count = self.clocks[layer]
+        return np.asarray((np.arange(count)[frames] - middle) / per_second)
 
     def record(self, waves: np.ndarray, frames: Mapping[str, slice]) -> dict[str, Tensor]:
         """Return the responses (sounds, units, frames) in each layer's chosen `frames`."""
@@ -172,10 +197,5 @@ class NetworkListener(Listener):
             weights = energy.double().square().numpy() + 1e-300
             centroids = weights @ np.arange(weights.shape[1]) / weights.sum(axis=1)
             per_second, middle = np.polyfit(seconds, centroids, 1)
-            clocks[layer] = middle, max(per_second, 1e-9), weights.shape[1]
+            clocks[layer] = middle, max(per_second, self.rate / self.samples), weights.shape[1]
         return clocks
-
-
-def _joined(lots: Iterable[dict[str, Tensor]]) -> dict[str, Tensor]:
-    parts = list(lots)
-    return {layer: torch.cat([part[layer] for part in parts]) for layer in parts[0]}

@@ -50,9 +50,11 @@ def probe_ripples(listener: Listener) -> dict[str, Transfer]:
 
     found = {}
     for layer, responses in listener.lasting(sounds, len(DENSITIES), "ripples").items():
-        by_phase = responses.unflatten(0, (len(DENSITIES), len(RATES_HZ), len(PHASES)))
+        by_phase = responses.unflatten(0, (len(DENSITIES), len(RATES_HZ), len(PHASES))).numpy()
         # Opposite phases differ by twice the first harmonic's cosine part, or its sine part.
-        harmonic = (by_phase[:, :, :2] - by_phase[:, :, 2:]) / 2
-        power = harmonic.double().square().sum(dim=2).mean(dim=-1)
-        found[layer] = Transfer(power.permute(2, 0, 1).contiguous().numpy(), DENSITIES, RATES_HZ)
+        cosine, sine = np.moveaxis(by_phase[:, :, :2] - by_phase[:, :, 2:], 2, 0) / 2
+        # A later reading meets the ripple at another phase.
+        turns = np.exp(2j * np.pi * np.outer(RATES_HZ, listener.readings_s(layer)))
+        harmonic = np.einsum("drut,rt->udr", cosine - 1j * sine, turns / turns.shape[1])
+        found[layer] = Transfer(np.abs(harmonic) ** 2, DENSITIES, RATES_HZ)
     return found

@@ -17,17 +17,32 @@ LINEAR = "linear"
 
 
 @dataclass(frozen=True)
-class Display:
-    """`show` turns patterns (stimuli, rows, columns) from -1 to 1 into each layer's responses.
+class Eye:
+    """A run's receptors, which look at a screen through a `margin` and pass on its middle."""
 
-    These are (stimuli, units). The screen has `shape`, and a field at most `field_px` a side.
-    What the `firing` layers give on a blank screen is a spontaneous rate, and not an offset.
+    retina: Retina
+    contrast: float
+    margin: int
+
+    def __call__(self, patterns: Tensor) -> Tensor:
+        sheets = self.retina.sheets(GREY + GREY * self.contrast * patterns, None, None)
+        middle = slice(self.margin, sheets.shape[1] - self.margin)
+        return torch.from_numpy(sheets[:, middle, middle].copy())
+
+
+@dataclass(frozen=True)
+class Display:
+    """A screen of `shape` before units whose fields are at most `field_px` a side.
+
+    `respond` gives each layer's responses (stimuli, units) to what the `eye` passes on, if there is
+    one. What the `firing` layers give on a blank screen is a spontaneous rate, and not an offset.
     """
 
-    show: Callable[[Tensor], dict[str, Tensor]]
+    respond: Callable[[Tensor], dict[str, Tensor]]
     shape: tuple[int, ...]
     field_px: int
     firing: tuple[str, ...] = ()
+    eye: Eye | None = None
 
     @classmethod
     def of_fields(cls, fields: np.ndarray, device: str) -> Self:
@@ -52,12 +67,11 @@ class Display:
         side = run.model.shape[0]
         margin = side // 2 if retina.dataset.adaptation_px else 0
 
-        def show(patterns: Tensor) -> dict[str, Tensor]:
-            sheets = retina.sheets(GREY + GREY * contrast * patterns, None, None)
-            middle = sheets[:, margin : margin + side, margin : margin + side]
-            return {name: x.flatten(1) for name, x in run.respond_to_sheets(middle).items()}
+        def respond(sheets: Tensor) -> dict[str, Tensor]:
+            return {k: x.flatten(1) for k, x in run.respond_to_sheets(sheets.numpy()).items()}
 
-        return cls(show, (side + 2 * margin,) * 2, side, ("rate",))
+        eye = Eye(retina, contrast, margin)
+        return cls(respond, (side + 2 * margin,) * 2, side, ("rate",), eye)
 
     @classmethod
     def of_network(cls, electrode: Electrode, contrast: float, colour: str = "grey") -> Self:
@@ -68,6 +82,10 @@ class Display:
             return electrode.record(GREY + GREY * contrast * axis * patterns[:, None])
 
         return cls(show, electrode.shape, max(electrode.shape) // 2)
+
+    def show(self, patterns: Tensor) -> dict[str, Tensor]:
+        """Return each layer's responses to patterns (stimuli, rows, columns) from -1 to 1."""
+        return self.respond(self.eye(patterns) if self.eye else patterns)
 
     def blank(self) -> dict[str, Tensor]:
         """Return each layer's responses to the grey screen, (1, units)."""

@@ -1,6 +1,8 @@
 """Tuning curves from responses to drifting gratings, measured as a physiologist would."""
 
 import math
+from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +10,7 @@ import torch
 from torch import Tensor
 
 from cortexrun.toolkit import track
-from cortexrun_vision_rf.displays import Display
+from cortexrun_vision_rf.displays import Display, Eye
 from cortexrun_vision_rf.widths import first_fall
 
 ORIENTATIONS_DEG = np.arange(0.0, 180.0, 7.5)
@@ -18,7 +20,7 @@ _FINER = 3  # Curves are read at so many points for each step between gratings.
 _CRITERION = 0.5**0.5  # Both studies read their widths at 0.707 of the peak.
 _ROUNDING = 1e-5  # of a layer's largest response: a smaller change from the blank is none
 _SIZE_STEPS, _SIZE_PHASES = 8, 4
-_PIXELS_AT_ONCE = 2**19
+_PIXELS_AT_ONCE = 2**18
 
 
 class Tuning(NamedTuple):
@@ -55,24 +57,38 @@ def probe(display: Display) -> dict[str, Tuning]:
 
     A rate is the response above that to a blank, plus any spontaneous rate, and never negative.
     """
-    steps = np.arange(round(_STEPS_PER_OCTAVE * np.log2(display.field_px)), -1, -1)
-    frequencies = 0.5 / 2 ** (steps / _STEPS_PER_OCTAVE)
-    grid = np.reshape(np.meshgrid(frequencies, ORIENTATIONS_DEG, indexing="ij"), (2, -1))
-    phases = _cycle(_PHASES)
-    batches = -(-grid.shape[1] * _PHASES * math.prod(display.shape) // _PIXELS_AT_ONCE)
-    shown = [
-        display.show(drifting(display.shape, some[0], some[1], phases).flatten(0, 1))
-        for some in track(np.array_split(grid, min(batches, grid.shape[1]), axis=1), "Gratings")
-    ]
+    frequencies, phases = _frequencies(display.field_px), _cycle(_PHASES)
+    screen = display.shape, display.field_px
+    lots = _seen_gratings(display.eye, *screen) if display.eye else _all_gratings(*screen)
+    shown = [display.respond(lot) for lot in lots]
     harmonics = np.stack([np.ones(_PHASES), 2 * np.cos(phases), 2 * np.sin(phases)]) / _PHASES
     found = {}
     for layer, blank in display.blank().items():
         responses = torch.cat([part[layer] for part in shown])
         evoked, spontaneous = _evoked(responses, blank, layer in display.firing)
-        parts = evoked.new_tensor(harmonics) @ evoked.view(grid.shape[1], _PHASES, -1)
+        parts = evoked.new_tensor(harmonics) @ evoked.unflatten(0, (-1, _PHASES))
         f0, cosine, sine = parts.permute(1, 2, 0).unflatten(2, (len(frequencies), -1)).numpy()
         found[layer] = Tuning(frequencies, f0, cosine + 1j * sine, spontaneous.numpy())
     return found
+
+
+def _frequencies(field_px: int) -> np.ndarray:
+    steps = np.arange(round(_STEPS_PER_OCTAVE * np.log2(field_px)), -1, -1)
+    return 0.5 / 2 ** (steps / _STEPS_PER_OCTAVE)
+
+
+def _all_gratings(shape: tuple[int, ...], field_px: int) -> Iterator[Tensor]:
+    """Yield lots of gratings, in order of frequency, then of orientation, then of phase."""
+    grid = np.reshape(np.meshgrid(_frequencies(field_px), ORIENTATIONS_DEG, indexing="ij"), (2, -1))
+    at_once = max(1, _PIXELS_AT_ONCE // (_PHASES * math.prod(shape)))
+    for start in track(range(0, grid.shape[1], at_once), "Gratings"):
+        frequencies, degrees = grid[:, start : start + at_once]
+        yield drifting(shape, frequencies, degrees, _cycle(_PHASES)).flatten(0, 1)
+
+
+@lru_cache(maxsize=1)  # a model and its control, or all those of a sweep, have one eye
+def _seen_gratings(eye: Eye, shape: tuple[int, ...], field_px: int) -> list[Tensor]:
+    return [torch.cat([eye(lot) for lot in _all_gratings(shape, field_px)])]
 
 
 def size_curves(
@@ -154,11 +170,12 @@ def tuning_curves(tuning: Tuning) -> Curves:
 def _finer(curves: np.ndarray) -> np.ndarray:
     """Interpolate from the second to before the last but one of (units, points), never below 0.
 
-    Each value lies on the cubic through the four points around it.
+    Each value's root lies on the cubic through the roots of the four points around it, which
+    follows a narrow peak better than a cubic through the points themselves.
     """
     weights = np.vander(np.arange(_FINER) / _FINER, 4) @ np.linalg.inv(np.vander(np.arange(-1, 3)))
-    around = np.lib.stride_tricks.sliding_window_view(curves, 4, axis=1)
-    return np.asarray((around @ weights.T).reshape(len(curves), -1).clip(min=0))
+    around = np.lib.stride_tricks.sliding_window_view(np.sqrt(curves.clip(min=0)), 4, axis=1)
+    return np.asarray((around @ weights.T).reshape(len(curves), -1).clip(min=0) ** 2)
 
 
 def tuning_measures(tuning: Tuning, curves: Curves) -> dict[str, np.ndarray]:

@@ -65,7 +65,7 @@ def compare(units: Columns, scale: float, cells: Columns, seed: int) -> Measurem
         )
         figures.append(_figure(f"{prefix.replace('_', '-')}grating-tuning", label, caption, items))
     items = _of_all(units, cells)
-    scores += [_simple_share(kinds, cells, seed), *(_score(x, "", "Gratings", seed) for x in items)]
+    scores += [_simple_share(kinds, cells), *(_score(x, "", "Gratings", seed) for x in items)]
     caption = (
         f"{responsive} of {len(kinds)} units respond to gratings: {counts['simple']} are simple, "
         f"with F1/F0 above 1, and {counts['complex']} are complex."
@@ -152,11 +152,11 @@ def _reference(published: Histogram, own: np.ndarray | None) -> Histogram:
     return published if own is None or np.isnan(own).all() else published.following(own)
 
 
-def _simple_share(kinds: np.ndarray, cells: Columns, seed: int) -> Score:
+def _simple_share(kinds: np.ndarray, cells: Columns) -> Score:
     ratios = cells.get("f1_over_f0", physiology.held_out_cells()["f1_over_f0"].to_numpy())
     simple = ratios[~np.isnan(ratios)] > 1
     against = _reference(physiology.modulation_ratios(), cells.get("f1_over_f0")).label
-    value, low, high = 100 * share_interval(kinds[kinds != ""] == "simple", seed)
+    value, low, high = 100 * share_interval(kinds[kinds != ""] == "simple")
     return Score(
         name="simple_percent",
         label=f"Gratings: simple units ({against}: {100 * simple.mean():.0f} %)",

@@ -137,7 +137,7 @@ def measured(
     is_complex = held_out.classes(units["f1_over_f0"]) == "complex"
     absent = mapped.absent | dict.fromkeys(np.flatnonzero(is_complex).tolist(), COMPLEX)
     values = mapped.fields * ~is_complex[:, None, None]
-    fields = replace(blank, values=values, absent=absent, memo={})
+    fields = replace(blank, values=values, absent=absent)
     present = [unit for unit in range(len(values)) if unit not in absent]
     linear = [_placed(x.measure(fields), recorded.window, present) for x in analyses]
     scale = scale or fields.memo.get("arcmin_per_pixel", np.nan)
