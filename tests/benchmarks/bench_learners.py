@@ -73,7 +73,7 @@ JOBS = {
         200,
         peers.kmeans_quality,
         {
-            "scikit-learn, to our inertia": Peer(peers.sklearn_kmeans, 50, 0),
+            "scikit-learn, to our inertia": Peer(peers.sklearn_kmeans, 50, 0, 2),
             "scikit-learn": Peer(peers.sklearn_kmeans, 14, 0.005, 1.07),
             "scikit-learn mini-batch": Peer(peers.minibatch_kmeans, 3, 0.005, 2),
             "scikit-learn-intelex": Peer(peers.intel_kmeans, 14, 0.005, 1.07),
@@ -83,7 +83,7 @@ JOBS = {
     ),
     "sparse-coding": Job(200, peers.coding_quality, {"SPAMS": Peer(peers.spams_coding, 2000, 0)}),
     "matching-pursuit": Job(
-        200, peers.pursuit_quality, {"SPAMS": Peer(peers.spams_pursuit, 600, 0, 1.3)}
+        200, peers.pursuit_quality, {"SPAMS": Peer(peers.spams_pursuit, 1300, 0)}
     ),
     "sparse-autoencoder": layer_job("sparse-autoencoder", 1.2, 800),
     "sparse-rbm": layer_job("sparse-rbm", 2.0, 450),

@@ -164,10 +164,10 @@ def plain_torch(algo, **settings):
 
 
 def layer_quality(algo, **settings):
-    """Reconstruction error, mean activation, and how sparse the units' inputs are, held out.
+    """Reconstruction error, and how sparse the units' inputs are, held out.
 
-    The first two settle within a few hundred steps, while the fields are still noise. The third,
-    minus the inputs' distance from a Gaussian, goes on falling for as long as the fields sharpen.
+    The first settles while the fields are still noise. The second, minus the inputs' distance from
+    a Gaussian, goes on falling for as long as the fields sharpen.
     """
 
     def quality(parameters, held_out):
@@ -180,6 +180,6 @@ def layer_quality(algo, **settings):
         decoder = getattr(spec, "decoder_gain", 1) * weights
         error = (hidden - spec.target_activation) @ decoder + visible - held_out
         sparseness = _from_gaussian(inputs / inputs.std(axis=0))
-        return np.square(error).sum(axis=1).mean() / 2, hidden.mean(), -sparseness
+        return np.square(error).sum(axis=1).mean() / 2, -sparseness
 
     return quality
