@@ -8,9 +8,8 @@ import pytest
 from PIL import Image
 
 import cortexrun
-from cortexrun import InputError, registry
+from cortexrun import InputError, images, registry
 from cortexrun.senses.scoring import own_cells
-from cortexrun_touch_s1 import photographs
 from cortexrun_touch_s1.arrays import read_stacks
 
 STORED = Path(__file__).parent / "stored/format-1"
@@ -52,10 +51,10 @@ def test_a_glove_photograph_is_upright_and_of_limited_size(tmp_path, monkeypatch
     image = Image.fromarray(np.rot90(pixels)).convert("RGBA")
     (exif := Image.Exif())[0x0112] = 6  # to be turned clockwise
     image.save(path := tmp_path / f"a.{suffix}", exif=exif)
-    assert np.array_equal(photographs.read_photograph(path), pixels)
-    monkeypatch.setattr(photographs, "MAX_PIXELS", 53)
+    assert np.array_equal(images.read_photograph(path, 100), pixels)
+    monkeypatch.setattr(images, "MAX_PIXELS", 53)
     with pytest.raises(InputError, match="limit of 53 pixels"):
-        photographs.read_photograph(path)
+        images.read_photograph(path, 100)
 
 
 def test_a_glove_may_save_more_files_than_can_be_open(tmp_path):

@@ -196,12 +196,13 @@ def mixed(normal: Samples, altered: Samples, share: float, seed: int) -> Samples
     """Return as many samples as `normal` has, a share of them taken from `altered`."""
     rng = np.random.default_rng(seed)
     count = min(round(share * len(normal.values)), len(altered.values))
-    values = normal.values.copy()
-    rows = rng.permutation(len(values))[:count]
-    same_places = len(altered.values) == len(values)
-    values[rows] = altered.values[
-        rows if same_places else rng.permutation(len(altered.values))[:count]
-    ]
+    rows = rng.permutation(len(normal.values))[:count]
+    if len(altered.values) == len(normal.values):  # drawn from the same places
+        taken = np.isin(np.arange(len(normal.values)), rows)
+        values = np.where(taken[:, None, None], altered.values, normal.values)
+    else:
+        values = normal.values.copy()
+        values[rows] = altered.values[rng.permutation(len(altered.values))[:count]]
     warnings = tuple(dict.fromkeys(normal.warnings + altered.warnings))
     return Samples(values, normal.geometry, normal.counts, warnings)
 

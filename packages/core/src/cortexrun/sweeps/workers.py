@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import multiprocessing
 import os
 import shutil
 import signal
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -78,7 +76,9 @@ class Workers:
     @contextmanager
     def _local_executor(self, count: int) -> Iterator[Any]:
         if not hasattr(signal, "SIGUSR2"):  # Windows, where submitit's workers cannot start
-            pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"))
+            from loky import ProcessPoolExecutor
+
+            pool = ProcessPoolExecutor(count)
             yield pool
             pool.shutdown()
             return
