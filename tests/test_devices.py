@@ -76,6 +76,7 @@ def inputs(tmp_path_factory):
         name: lambda name=name: FEW_STEPS | PROBED.get(name, {}) for name in senses.senses()
     } | {
         "measure": lambda: {"sense": "vision-rf", "file": run()},
+        "predict": lambda: {"sense": "vision-rf", "model": run(), "skip": range(300, 900)},
         "probe": lambda: {"sense": "vision-rf", "model": network, "side": 16, "layer": ["1"]},
         "compare": lambda: {"runs": [run()]},
         "rerun": lambda: {"stored": run()},

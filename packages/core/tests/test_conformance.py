@@ -28,6 +28,7 @@ def inputs(toy, tmp_path, monkeypatch):
     cortexrun.run("toy", out="run")
     return {
         "measure": {"sense": "toy", "file": "run/fields.npy"},
+        "predict": {"sense": "toy", "model": "run"},
         "probe": {"sense": "toy", "model": "run"},
         "compare": {"runs": ["run"]},
         "rerun": {"stored": "run"},

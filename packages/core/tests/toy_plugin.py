@@ -24,7 +24,17 @@ from cortexrun import (
 from cortexrun.figures import Figure, Mosaic
 from cortexrun.files import file_corpus, find_files
 from cortexrun.lazy import torch
-from cortexrun.toolkit import Presentation, Probed, Protocol, Published, Receptors, SaxeSense
+from cortexrun.toolkit import (
+    Neurons,
+    NeuronSource,
+    Presentation,
+    Probed,
+    Protocol,
+    Published,
+    Receptors,
+    SaxeSense,
+    Stimuli,
+)
 
 plugin = sys.modules[__name__]
 SAMPLED = []
@@ -135,6 +145,29 @@ class Poking(Protocol):
         return found
 
 
+class SpotNeurons(NeuronSource):
+    """Neurons that each count the spots in one bin."""
+
+    name = "spot-neurons"
+
+    def fetch(self, name, bin_ms):
+        raise NotImplementedError
+
+    def simulate(self, bin_ms):
+        rng = np.random.default_rng(0)
+        spots = rng.exponential(size=(60, 3, 4)).astype(np.float32)
+        counts = rng.poisson(5 * spots.reshape(60, 12).T[..., None, None], (12, 60, 4, 1))
+        source = Source(name="spot neurons", checksum="1", simulated=True)
+        stimuli = Stimuli(list(spots), [f"#{index}" for index in range(60)])
+        return Neurons(stimuli, list(counts), list("abcdefghijkl"), [source], groups=np.arange(60))
+
+    def stimulus_files(self, path):
+        return find_files(path, {".npy"}, "arrays")
+
+    def read_stimuli(self, files):
+        return Stimuli([np.load(file) for file in files], [file.name for file in files])
+
+
 class Toy(SaxeSense):
     """A toy sense."""
 
@@ -143,6 +176,7 @@ class Toy(SaxeSense):
     recording = Stored
     presentation = Shown
     protocol = Poking
+    neuron_source = SpotNeurons
     presets = {
         "best": Preset(
             {"algo": "ica", "data": ("simulated",), "samples": 1000, "components": 12, "units": 12},

@@ -4,6 +4,7 @@ from cortexrun import Preset
 from cortexrun.toolkit import Published, SaxeSense
 from cortexrun_audio_a1.analyses import A1Protocol
 from cortexrun_audio_a1.datasets import Sounds
+from cortexrun_audio_a1.neurons import AuditoryNeurons
 from cortexrun_audio_a1.recorded import RecordedStrfs
 from cortexrun_audio_a1.sources import SIMULATED
 from cortexrun_audio_a1.speaker import Speaker
@@ -17,6 +18,15 @@ _PAPER_SIZE = {
 }
 _WINNER = {"noise_floor": 290, "units": 155}
 
+# Chosen by cross-validation on NS1's sounds 0 to 16. Speech at 16 kHz would not reach the top.
+_PREDICT = Preset(
+    settings={"algo": "matching-pursuit", "data": SIMULATED[:1], "samples": 50_000}
+    | {"channels": 34, "low_hz": 500.0, "high_hz": 22_627.0, "spacing": "log", "front_end": "fft"}
+    | {"frame_ms": 5.0, "window_ms": 8.0, "frames": 10, "adaptation_ms": 50.0}
+    | {"components": 128, "noise_floor": 15, "units": 128},
+    learners={"matching-pursuit": {"active": 4}},
+)
+
 
 class AudioA1(SaxeSense):
     """Learn spectrotemporal receptive fields from sound and score them against A1."""
@@ -25,6 +35,7 @@ class AudioA1(SaxeSense):
     dataset = Sounds
     presentation = Speaker
     protocol = A1Protocol
+    neuron_source = AuditoryNeurons
     recording = RecordedStrfs
     presets = {
         "best": Preset(  # chosen from docs/sweeps/audio-a1.toml
@@ -50,6 +61,7 @@ class AudioA1(SaxeSense):
                 },
             },
         ),
+        "predict": _PREDICT,
         "paper": Preset(
             settings=_PAPER_SIZE | {"noise_floor": 0, "compression": "none", "adaptation_ms": 0},
             learners={"sparse-rbm": {"target_activation": 0.03}},

@@ -60,6 +60,10 @@ class Ear(Receptors):
 
     dataset: Sounds
 
+    @property
+    def frame_ms(self) -> float:
+        return self.dataset.frame_ms
+
     def level(self, stimuli: Any, rate: float | None) -> float:
         return self.dataset.level(as_waves(stimuli), _required(rate))
 

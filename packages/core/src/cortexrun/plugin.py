@@ -4,6 +4,7 @@ from cortexrun import Experiment, Learner, hookimpl
 from cortexrun.commands.compare import Compare
 from cortexrun.commands.leaderboard import Leaderboard
 from cortexrun.commands.measure import Measure
+from cortexrun.commands.predict import Predict
 from cortexrun.commands.probe import Probe
 from cortexrun.commands.redraw import Redraw
 from cortexrun.commands.reproduce import Reproduce
@@ -29,4 +30,5 @@ def cortexrun_learners() -> list[type[Learner]]:
 
 @hookimpl
 def cortexrun_experiments() -> list[type[Experiment]]:
-    return [Measure, Probe, Compare, Sweep, Transfer, Leaderboard, Reproduce, Rerun, Redraw]
+    measuring: list[type[Experiment]] = [Measure, Probe, Predict]
+    return [*measuring, Compare, Sweep, Transfer, Leaderboard, Reproduce, Rerun, Redraw]

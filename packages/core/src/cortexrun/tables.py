@@ -6,6 +6,7 @@ import csv
 import hashlib
 import io
 import re
+import sys
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -57,6 +58,54 @@ def read_cells(
     `ranges` gives the lowest and highest value that a column can have.
     """
     return _cells(path, read_bytes(path, MAX_BYTES), tuple(known), tuple((ranges or {}).items()))
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Some columns of a user's table, as text. `lines` gives where each row is in the file."""
+
+    path: Path
+    lines: list[int]
+    entries: dict[str, list[str]]
+    continental: bool
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.entries
+
+    def numbers(self, name: str) -> np.ndarray:
+        """Return a column as floats, NaN where a value is absent."""
+        entries = dict(zip(self.lines, self.entries[name], strict=True))
+        continental = self.continental or any("," in x for x in entries.values())
+        return _numbers(self.path, name, entries, continental=continental)
+
+    def labels(self, name: str) -> np.ndarray:
+        """Return a column of names, none of which may be absent. 3.0 is spelt 3."""
+        places, given = pd.factorize(np.array(self.entries[name], object))
+        if absent := [x for x in given if x.lower() in _MISSING - {"none"}]:
+            line = self.lines[self.entries[name].index(absent[0])]
+            raise InputError(f"{self.path}, line {line}, has no {name}. Fill it in, or remove it.")
+        return np.array([re.sub(r"^(\d+)[.,]0+$", r"\1", x) for x in given], object)[places]
+
+
+def read_columns(
+    path: Path, known: Mapping[str, Collection[str]], max_rows: int = MAX_ROWS
+) -> Columns:
+    """Read the `known` columns that a CSV file has, each under any of its spellings."""
+    text = read_bytes(path, MAX_BYTES * max_rows // MAX_ROWS).decode("utf-8-sig", errors="replace")
+    meanings = {spelling: name for name, spellings in known.items() for spelling in spellings}
+    delimiter, top, titles = _header(path, text, meanings)
+    header = [meanings.get(_field(title), "") for title in titles]
+    if twice := next((name for name in known if header.count(name) > 1), None):
+        raise InputError(f"{path} has two columns for {twice}. Remove or rename one.")
+    places = {name: header.index(name) for name in known if name in header}
+    found = Columns(path, [], {name: [] for name in places}, delimiter == ";" and len(header) > 1)
+    for line, row in _records(path, text, delimiter, top, titles, max_rows):
+        found.lines.append(line)
+        for name, place in places.items():
+            found.entries[name].append(sys.intern(row[place]) if place < len(row) else "")
+    if not found.lines:
+        raise InputError(f"{path} has no rows under its header. Add them.")
+    return found
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
@@ -163,12 +212,12 @@ def _header(path: Path, text: str, known: Collection[str]) -> tuple[str, int, li
 
 
 def _records(
-    path: Path, text: str, delimiter: str, top: int, titles: list[str]
+    path: Path, text: str, delimiter: str, top: int, titles: list[str], most: int = MAX_ROWS
 ) -> Iterator[tuple[int, list[str]]]:
     """Yield the rows below the header that could be cells."""
     for line, row in _rows(path, text, delimiter):
-        if line > MAX_ROWS + top:
-            raise InputError(f"{path} has more than the limit of {MAX_ROWS:,} rows. Give fewer.")
+        if line > most + top:
+            raise InputError(f"{path} has more than the limit of {most:,} rows. Give fewer.")
         if line <= top or not any(row) or row == titles:
             continue
         if any(row[len(titles) :]):

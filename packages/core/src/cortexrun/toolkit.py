@@ -8,12 +8,15 @@ from cortexrun.findings import borrow_figures, timed
 from cortexrun.interfaces.analysis import Curves
 from cortexrun.interfaces.dataset import Fusible, Overlapping, Tileable
 from cortexrun.interfaces.experiment import Device, File, Names, Seed
+from cortexrun.interfaces.neurons import Neurons, NeuronSource, Stimuli
 from cortexrun.interfaces.presentation import Presentation, Receptors
 from cortexrun.interfaces.probes import Probed, Protocol, ResponseChoice
 from cortexrun.interfaces.subject import Subject, as_numpy
 from cortexrun.learners.model import fit_model
 from cortexrun.learners.rules.controls import Random
 from cortexrun.learners.whitening import Whitening, WhiteningSettings
+from cortexrun.prediction.released import download_all
+from cortexrun.prediction.spike_times import SpikeTimes
 from cortexrun.probing.electrode import Electrode
 from cortexrun.probing.mapping import Mapped, correlated, gated, map_fields
 from cortexrun.probing.sizes import LEAST_INDEX, size_measures, suppression_index
@@ -59,6 +62,8 @@ __all__ = [
     "ModelSettings",
     "Names",
     "NetworkSubject",
+    "NeuronSource",
+    "Neurons",
     "Overlapping",
     "Pipeline",
     "Plan",
@@ -73,6 +78,8 @@ __all__ = [
     "RunSubject",
     "SaxeSense",
     "Seed",
+    "SpikeTimes",
+    "Stimuli",
     "Subject",
     "Tileable",
     "TrainingSet",
@@ -91,6 +98,7 @@ __all__ = [
     "denoise",
     "differences",
     "digest",
+    "download_all",
     "file_of",
     "file_sources",
     "fill_values",

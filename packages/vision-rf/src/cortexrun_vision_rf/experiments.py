@@ -12,6 +12,7 @@ from cortexrun.toolkit import Published, SaxeSense
 from cortexrun_vision_rf.analyses import V1Protocol
 from cortexrun_vision_rf.datasets import Images
 from cortexrun_vision_rf.histograms import FIVE
+from cortexrun_vision_rf.neurons import VisualNeurons
 from cortexrun_vision_rf.screen import Screen
 from cortexrun_vision_rf.units import require_measurable
 
@@ -85,6 +86,14 @@ _PAPER = Preset(
     },
 )
 
+# Chosen by cross-validation on four of Henaff et al.'s recordings.
+_PREDICT = Preset(
+    settings={"algo": "matching-pursuit", "data": ("photographs",), "samples": 50_000}
+    | {"patch_size": 12, "intensity": "linear", "normalise_contrast": False}
+    | {"components": 100, "noise_floor": 30, "units": 128},
+    learners={"matching-pursuit": {"active": 8}},
+)
+
 
 class VisionRF(SaxeSense):
     """Learn receptive fields from photographs and score them against V1."""
@@ -93,8 +102,9 @@ class VisionRF(SaxeSense):
     dataset = Images
     presentation = Screen
     protocol = V1Protocol
+    neuron_source = VisualNeurons
     recording = RecordedMaps
-    presets = {"best": _BEST, "paper": _PAPER}
+    presets = {"best": _BEST, "paper": _PAPER, "predict": _PREDICT}
     selection = (*(f"{measure.name}_l1" for measure in FIVE), "shape_l1")
     standardise = False
     sanity = "gabor_like_percent"

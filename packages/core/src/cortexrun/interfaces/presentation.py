@@ -17,6 +17,11 @@ class Receptors(ABC):
     axes: ClassVar[int]
     """The axes along which units are tiled: 2 for rows and columns, 1 for time, or 0."""
 
+    @property
+    def frame_ms(self) -> float | None:
+        """The time from one column of a sheet to the next, if its columns run in time."""
+        return None
+
     @abstractmethod
     def sheets(self, stimuli: Any, rate: float | None, level: float | None) -> np.ndarray:
         """Return the receptors' output, (stimuli, rows, columns), of which samples are windows.

@@ -25,6 +25,7 @@ from cortexrun.interfaces.experiment import (
     Names,
     Seed,
 )
+from cortexrun.interfaces.neurons import NeuronSource
 from cortexrun.interfaces.presentation import Presentation
 from cortexrun.interfaces.probes import Protocol
 from cortexrun.learners.adapters import find_learner
@@ -66,6 +67,8 @@ class Sense(Experiment):
     """How raw stimuli reach a model, which `respond` and `probe` need."""
     protocol: ClassVar[type[Protocol] | None] = None
     """The experiments that `probe` does on a model."""
+    neuron_source: ClassVar[type[NeuronSource] | None] = None
+    """Where `predict` finds recorded neurons."""
     presets: ClassVar[Mapping[str, Preset]]
     selection: ClassVar[tuple[str, ...]] = ()
     """The scores by which a sweep chooses its best model."""
@@ -86,7 +89,9 @@ class Sense(Experiment):
         default="ica", description="A learner (see `cortex-run list`), or my_file.py:MyLearner."
     )
     preset: str = Field(
-        default="best", description="The defaults: best (ours) or paper (the published pipeline)."
+        default="best",
+        description="The defaults: best (ours), paper (the published pipeline) or, where a "
+        "sense has it, predict (the best for predicting neurons).",
     )
     data: Names = Field(
         default=(),

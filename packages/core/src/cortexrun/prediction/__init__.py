@@ -1,0 +1,1 @@
+"""Predicting recorded neurons from a model's responses to the same stimuli."""

@@ -1,0 +1,147 @@
+"""What every model is asked to predict: the mean responses, and how they are held out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from cortexrun.errors import InputError
+from cortexrun.findings import Table
+from cortexrun.interfaces.neurons import Neurons
+from cortexrun.interfaces.presentation import Receptors
+from cortexrun.lazy import np, pd
+from cortexrun.prediction import features
+from cortexrun.prediction.features import Design, Timing
+from cortexrun.prediction.folds import Folds, alike, split
+from cortexrun.prediction.scores import Responses, summarise
+
+MAX_STIMULI = 16_384
+_COMPARED_VALUES = 4096  # of each stimulus, in looking for copies
+_USUAL_SPAN = 0.8, 1.5  # of the bins, against the longest stimulus
+
+
+@dataclass(frozen=True)
+class Task:
+    """The `responses` in the rows that are `used`, (stimuli x bins,), and their `folds`.
+
+    `groups` labels the stimuli. `receptors` is the design of the receptors alone.
+    """
+
+    neurons: Neurons
+    timing: Timing | None
+    used: np.ndarray
+    responses: Responses
+    groups: np.ndarray
+    folds: Folds
+    receptors: Design
+    warnings: tuple[str, ...]
+
+    @property
+    def scored(self) -> np.ndarray:
+        """Which of the used rows are held out and scored."""
+        return np.isin(self.folds.of_row, self.folds.scored)
+
+    def used_rows(self, design: Design) -> np.ndarray:
+        """Return the rows of a design that have responses."""
+        return design.rows if self.used.all() else design.rows[self.used]
+
+    def held_out(self) -> tuple[Responses, np.ndarray]:
+        """Return the responses that are scored, and the group of each of their rows."""
+        responses = self.responses.of(self.scored)
+        return responses, pd.factorize(self.groups)[0][responses.stimulus]
+
+    def as_counts(self, scored: np.ndarray) -> np.ndarray:
+        """Lay scored rows out as (neurons, stimuli), with bins in time, and NaN elsewhere."""
+        full = np.full((scored.shape[1], len(self.used)), np.nan, np.float32)
+        full[:, np.flatnonzero(self.used)[self.scored]] = scored.T
+        return full.reshape(len(full), len(self.groups), -1) if self.timing else full
+
+    def table(self) -> Table:
+        """Return a row for each stimulus, in the order in which they were read."""
+        fold = pd.Series(self.folds.of_row).groupby(self.responses.stimulus).first()
+        rows = pd.DataFrame({"name": self.neurons.stimuli.names, "group": self.groups.astype(str)})
+        rows = rows.assign(
+            fold=fold.astype("Int64"), scored=lambda x: x.fold.isin(self.folds.scored)
+        )
+        return Table(rows.rename_axis("stimulus").reset_index())
+
+    def account(self) -> str:
+        """Say how the stimuli were held out."""
+        shown = np.unique(self.responses.stimulus)
+        if len(self.folds.scored) == 1:
+            held = len(np.unique(self.held_out()[0].stimulus))
+            return f"The read-out was fitted to {len(shown) - held} stimuli, and scored on {held}."
+        return (
+            f"{len(shown)} stimuli in {len(set(self.groups[shown]))} groups were dealt into "
+            f"{len(self.folds.scored)} folds, and each fold was predicted from the others."
+        )
+
+
+def set_task(
+    neurons: Neurons,
+    receptors: Receptors,
+    level: float | None,
+    smooth_ms: float,
+    test: Sequence[int],
+    skip: Sequence[int],
+) -> Task:
+    """Average the repeats, leave out the stimuli to `skip`, and deal the rest into folds."""
+    stimuli, count = neurons.stimuli, len(neurons.stimuli.names)
+    _check(neurons, smooth_ms, test, skip)
+    responses = summarise(neurons.counts, smooth_ms / (neurons.bin_ms or 1))
+    used = np.isfinite(responses.mean).any(axis=1) & ~np.isin(responses.stimulus, skip)
+    if neurons.bin_ms:
+        timing = Timing(neurons.bin_ms, len(used) // count, receptors.frame_ms)
+        used &= ~_padding(responses, stimuli.durations_ms(), timing)
+        design = features.receptors_in_time(receptors, stimuli, timing, level)
+    else:
+        timing, design = None, features.receptors_in_space(receptors, stimuli)
+    responses = responses.of(used)
+    if absent := sorted({*test} - {*responses.stimulus.tolist()}):
+        raise InputError(f"--test {absent[0]} is skipped, or has no responses. Hold out another.")
+    if neurons.groups is None:
+        assert design.sheets is not None
+        groups = alike(design.sheets[:, :: max(1, design.sheets.shape[1] // _COMPARED_VALUES) | 1])
+    else:
+        groups = np.asarray(neurons.groups)
+    folds = split(groups, test, responses.stimulus)
+    warnings = tuple(_warnings(neurons, groups, timing))
+    task = Task(neurons, timing, used, responses, groups, folds, design, warnings)
+    if not (pd.DataFrame(task.held_out()[0].mean).std() > 0).any():
+        raise InputError("No neuron's response varies over the held-out stimuli. Check --neurons.")
+    return task
+
+
+def _check(neurons: Neurons, smooth_ms: float, test: Sequence[int], skip: Sequence[int]) -> None:
+    count = len(neurons.stimuli.names)
+    if count > MAX_STIMULI:
+        raise InputError(f"There are {count:,} stimuli; the limit is {MAX_STIMULI:,}. Give fewer.")
+    for flag, chosen in (("--test", test), ("--skip", skip)):
+        if max(chosen, default=0) >= count:
+            raise InputError(f"{flag} {max(chosen)}: the stimuli count from 0 to {count - 1}.")
+    if smooth_ms and not neurons.bin_ms:
+        raise InputError("--smooth-ms is for stimuli that run in time. Leave it out.")
+
+
+def _padding(responses: Responses, durations_ms: np.ndarray, timing: Timing) -> np.ndarray:
+    """Mark the rows after a shorter stimulus's end, if zeros fill them for every neuron."""
+    silent = ~np.nan_to_num(responses.mean).any(axis=1).reshape(-1, timing.bins)
+    to_the_end = np.logical_and.accumulate(silent[:, ::-1], axis=1)[:, ::-1]
+    after = timing.bin_ms * np.arange(timing.bins) >= durations_ms[:, None]
+    return np.asarray(to_the_end & after).ravel()
+
+
+def _warnings(neurons: Neurons, groups: np.ndarray, timing: Timing | None) -> Iterator[str]:
+    if neurons.groups is None and (distinct := len(set(groups))) < len(groups):
+        yield (
+            f"The {len(groups)} stimuli are copies or near copies of {distinct}, and were held out "
+            "in those groups. If others share a scene or a source, give --groups: a read-out "
+            "scores too well on stimuli like those that it was fitted to."
+        )
+    if timing:
+        span, longest = timing.bins * timing.bin_ms, neurons.stimuli.durations_ms().max()
+        if not _USUAL_SPAN[0] <= span / longest <= _USUAL_SPAN[1]:
+            yield (
+                f"The {timing.bins} bins span {span:g} ms from each stimulus's start, and the "
+                f"longest stimulus lasts {longest:.0f} ms. Check --bin-ms."
+            )
