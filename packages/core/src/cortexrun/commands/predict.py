@@ -19,19 +19,17 @@ from cortexrun.interfaces.neurons import Neurons, NeuronSource
 from cortexrun.interfaces.presentation import Receptors
 from cortexrun.interfaces.subject import Subject
 from cortexrun.lazy import np, pd
-from cortexrun.prediction import features, ridge, shared
+from cortexrun.prediction import features, linear_fields, ridge, shared
 from cortexrun.prediction.features import Design
 from cortexrun.prediction.lab_files import LabFiles
 from cortexrun.prediction.scorecard import MODEL, RECEPTORS, UNTRAINED, Scorecard
 from cortexrun.prediction.scores import mean_with_interval
 from cortexrun.prediction.task import Task, set_task
 from cortexrun.results import Result
-from cortexrun.senses import denoising, scoring
+from cortexrun.senses import scoring
 from cortexrun.senses import sense as senses
 from cortexrun.subjects.run import RunSubject
 from cortexrun.support.cache import digest
-
-_LEAST_FOR_A_FIELD = 0.1  # the raw correlation below which the weights say nothing of a neuron
 
 
 @dataclass(frozen=True)
@@ -205,16 +203,9 @@ class Predict(LabFiles, ModelSettings, Experiment):
 
     def _add_fields(self, result: Result, task: Task, receptors: Receptors) -> None:
         """Add the weights of the receptors alone, and the sense's measures of them."""
-        assert task.receptors.fields
-        found = ridge.weights(task.used_rows(task.receptors), task.responses.mean, task.folds)
-        weights = np.ascontiguousarray(task.receptors.fields(found), np.float32)
-        predicted = (result.units[f"cc_raw{RECEPTORS}"] > _LEAST_FOR_A_FIELD).to_numpy()
-        clean = denoising.denoise(weights)
-        absent = clean.absent | dict.fromkeys(
-            np.flatnonzero(~predicted).tolist(), denoising.NO_SIGNAL
-        )
+        weights = linear_fields.weights(task)
+        values, absent = linear_fields.cleaned(weights, result.units[f"cc_raw{RECEPTORS}"], task)
         source = self._source()
-        values = (clean.fields * predicted[:, None, None]).astype(np.float32)
         geometry = source.geometry(receptors, task.neurons.bin_ms)
         fields = Fields(values, geometry, self.seed, absent=absent)
         analyses = [kind() for kind in registry.analyses(self.sense)]

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from cortexrun.lazy import np
+from cortexrun.prediction.curves import through_curves
 from cortexrun.prediction.folds import Folds
 from cortexrun.support.groups import grouped
 from cortexrun.support.progress import track
@@ -16,8 +17,6 @@ from cortexrun.support.progress import track
 PENALTIES = tuple(10 ** (half / 2) for half in range(-10, 1))
 """As shares of the features' total power."""
 _POPULATION = 2.0  # how much the mean neuron's errors count beside its own, in choosing a penalty
-_KNOTS = (0.2, 0.5, 0.8, 0.95)  # of the output curve, as quantiles
-_CURVE_PRIOR = 30.0  # the rows that it takes to bend the curve
 _FEW_MISSING = 0.1  # a neuron that lacks at most this share of rows is given its mean in them
 
 
@@ -40,8 +39,8 @@ def predict(rows: np.ndarray, responses: np.ndarray, folds: Folds) -> Fit:
         for fold in track(folds.scored, "Fitting"):
             choice, error = ridge.choose({fold})
             others = [x for x in folds.labels if x != fold]
-            inner = np.vstack([ridge.predict(x, {fold, x}, choice) for x in others])
-            wanted = np.vstack([ridge.wanted(x, {fold, x}) for x in others])
+            inner = [ridge.predict(x, {fold, x}, choice) for x in others]
+            wanted = [ridge.wanted(x, {fold, x}) for x in others]
             curved = through_curves(ridge.predict(fold, {fold}, choice), inner, wanted)
             predictions[np.ix_(folds.of_row == fold, neurons)] = curved
             errors[fold] += error
@@ -54,26 +53,6 @@ def weights(rows: np.ndarray, responses: np.ndarray, folds: Folds) -> np.ndarray
     for neurons, ridge in _ridges(rows, responses, folds):
         found[:, neurons] = ridge.chosen_weights((), ridge.choose(())[0])[0]
     return found
-
-
-def through_curves(drive: np.ndarray, inner: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """Pass `drive` through the piecewise-linear curves that best take `inner` to `wanted`.
-
-    All are (rows, neurons). A curve stays straight where few rows speak for a bend.
-    """
-    curved = drive.copy()
-    for neuron, (x, y) in enumerate(zip(inner.T, wanted.T, strict=True)):
-        x, y = x[~np.isnan(y)].astype(float), y[~np.isnan(y)]
-        if len(x) < 2 or not (spread := x.std()):
-            continue
-        knots = np.quantile(x, _KNOTS)
-        fitted, applied = (
-            np.c_[z, np.maximum(z[:, None] - knots, 0)] / spread for z in (x, drive[:, neuron])
-        )
-        fitted, applied = fitted - fitted.mean(axis=0), applied - fitted.mean(axis=0)
-        normal = fitted.T @ fitted + _CURVE_PRIOR * np.eye(fitted.shape[1])
-        curved[:, neuron] += applied @ np.linalg.solve(normal, fitted.T @ (y - x))
-    return curved
 
 
 def _ridges(
