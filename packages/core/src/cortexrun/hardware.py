@@ -6,7 +6,7 @@ import gc
 import os
 import platform
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
@@ -159,13 +159,20 @@ def matmul(
     return product.sigmoid_() if sigmoid else product
 
 
-def gram(rows: torch.Tensor) -> torch.Tensor:
-    """Return `rows.T @ rows`. On the CPU numpy computes only one triangle of it."""
-    if rows.device.type != "cpu":
-        return rows.T @ rows
-    array = rows.numpy()
-    with np.errstate(over="ignore", invalid="ignore"):
-        return torch.from_numpy(array.T @ array)
+def gram(chunks: Iterable[torch.Tensor], size: int, device: torch.device) -> torch.Tensor:
+    """Return the float64 sum (size, size) of `rows.T @ rows` over chunks of rows.
+
+    On the CPU numpy computes only one triangle of each. Make the chunks with numpy too: its threads
+    and torch's wait busily after their work, so taking turns halves the speed of both.
+    """
+    total = torch.zeros(size, size, dtype=torch.float64, device=device)
+    for rows in chunks:
+        if device.type != "cpu":
+            total += rows.T @ rows
+            continue
+        with np.errstate(over="ignore", invalid="ignore"):
+            np.add(total.numpy(), rows.numpy().T @ rows.numpy(), out=total.numpy())
+    return total
 
 
 def eigh(matrix: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

@@ -63,7 +63,7 @@ class Whitening:
         width = len(self.mean) if matrix is None else matrix.shape[1]
         whitened = hardware.empty((sum(map(len, parts)), width), torch.float32, device)
         row = 0
-        rows = max(1024, hardware.chunk_rows(device, len(self.mean)))
+        rows = max(2048, hardware.chunk_rows(device, len(self.mean)))
         for chunk in _centred(parts, self.mean, device, torch.float32, rows):
             whitened[row : row + len(chunk)] = (
                 chunk if matrix is None else hardware.matmul(chunk, matrix)
@@ -171,23 +171,24 @@ def _centred(
     rows: int,
 ) -> Iterator[torch.Tensor]:
     """Yield the samples less their mean, `rows` at a time, rounded only after the subtraction."""
-    centre = torch.tensor(mean, device=device)
     for part in parts:
         for start in range(0, len(part), rows):
             chunk = part[start : start + rows]
             if isinstance(chunk, np.ndarray):
-                kind = np.result_type(chunk, np.float32)
-                chunk = torch.from_numpy(np.require(chunk, kind, ["C", "W"]))
-            exact = torch.promote_types(chunk.dtype, dtype)
-            yield (chunk.to(device) - centre.to(exact)).to(dtype)
+                kind = np.float64 if dtype == torch.float64 else np.float32
+                with np.errstate(over="ignore"):
+                    centred = np.subtract(chunk, mean, dtype=np.result_type(chunk, kind), order="C")
+                    centred = centred.astype(kind, copy=False)
+                yield torch.from_numpy(centred).to(device)
+            else:
+                centre = torch.tensor(mean).to(device, torch.promote_types(chunk.dtype, dtype))
+                yield (chunk.to(device) - centre).to(dtype)
 
 
 def _from_covariance(
     parts: Sequence[np.ndarray], mean: np.ndarray, device: torch.device, dtype: torch.dtype
 ) -> tuple[np.ndarray, np.ndarray]:
-    total = torch.zeros(len(mean), len(mean), dtype=torch.float64, device=device)
-    for chunk in _centred(parts, mean, device, dtype, _CHUNK):
-        total += hardware.gram(chunk)
+    total = hardware.gram(_centred(parts, mean, device, dtype, _CHUNK), len(mean), device)
     if not total.isfinite().all():
         total.zero_()  # float32 overflowed, and the caller tries float64
     variances, axes = hardware.eigh(total / sum(map(len, parts)))
@@ -199,6 +200,6 @@ def _from_samples(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Decompose the samples' inner products, which is cheaper when features outnumber them."""
     data = torch.cat(list(_centred(parts, mean, device, torch.float64, _CHUNK)))
-    variances, mixtures = hardware.eigh(hardware.gram(data.T) / len(data))
+    variances, mixtures = hardware.eigh(hardware.gram([data.T], len(data), device) / len(data))
     axes = torch.nn.functional.normalize(mixtures.T.flip(0) @ data, dim=1, eps=1e-300)
     return variances.flip(0).cpu().numpy(), axes.cpu().numpy()
