@@ -80,6 +80,7 @@ def inputs(tmp_path_factory):
         "probe": lambda: {"sense": "vision-rf", "model": network, "side": 16, "layer": ["1"]},
         "compare": lambda: {"runs": [run()]},
         "rerun": lambda: {"stored": run()},
+        "redraw": lambda: {"folder": run()},
         "sweep": lambda: {"file": plan("vision-rf")},
         "transfer": lambda: {"sweeps": [sweep("vision-rf"), sweep("touch-s1")], "seeds": 1},
         "leaderboard": lambda: {"senses": ["touch-s1"], "algos": ["pca"], "seeds": 1},

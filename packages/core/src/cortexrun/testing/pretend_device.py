@@ -80,7 +80,7 @@ class _Generator(torch.Generator):
         return generator
 
     named: torch.device
-    device = property(lambda self: self.named)  # type: ignore[assignment]
+    device = property(lambda self: self.named)
 
 
 class _Graph:
@@ -189,7 +189,7 @@ class _Calls(TorchFunctionMode):
             return result
         _require(not gpu.capturing, "A copy between host and device cannot be captured.")
         _require(not (wanted and _lacks(gpu, result)), "MPS has no float64.")
-        return _Transfer.apply(result, wanted)  # type: ignore[no-untyped-call]
+        return _Transfer.apply(result, wanted)
 
     def _on_cpu(
         self, name: str, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]
@@ -211,7 +211,7 @@ class _Kernels(TorchDispatchMode):
     """Watches every kernel, those of backward passes too, and marks what the device computes."""
 
     def __init__(self, gpu: PretendGpu) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.gpu = gpu
 
     @classmethod
@@ -263,7 +263,7 @@ def _capturable(kernel: Any, inputs: list[Tensor]) -> bool:
 def pretend_gpu(kind: Literal["cuda", "mps"] = "cuda") -> Iterator[PretendGpu]:
     """Run a block as if the machine had this device. A broken rule raises `DeviceFault`."""
     gpu = PretendGpu(kind)
-    cuda = {
+    cuda: dict[str, Any] = {
         "is_available": lambda: kind == "cuda",
         "device_count": lambda: int(kind == "cuda"),
         "get_device_name": lambda device=None: "pretend",
