@@ -98,7 +98,7 @@ def test_the_learned_wiring_beats_its_controls(learning, unseen):
         )
         for wiring in ("learned", "shuffled", "uniform", "off")
     }
-    assert left["off"] == pytest.approx(1, abs=1e-4)
+    assert left["off"] == pytest.approx(1, abs=1e-3)
     assert 3 * left["learned"] < min(left["shuffled"], left["uniform"])
 
 

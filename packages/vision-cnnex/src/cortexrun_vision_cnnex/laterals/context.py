@@ -30,8 +30,9 @@ SETTINGS = {
     "normalisation": (0.0, 0.5, 1.0),
     "tails": (0.76, 0.0, 1.0),
     "caution": (1.5, 0.75),
+    "spared": (0.25, 0.0, 0.5),
     "onset": (0.0, 0.1),
-    "strength": (1.0, 0.5),
+    "strength": (1.0,),
 }
 """The values that a search may try for each setting of `Context`, the default first."""
 
@@ -74,6 +75,7 @@ class Context(nn.Module):
     normalisation: Tensor  # how far the layer's energy does, 0 to 1
     tails: Tensor  # faults are sought if errors' mean size / RMS is below this; Gaussian is 0.8
     caution: Tensor  # the noise that the gains assume, over the noise that is measured
+    spared: Tensor  # the share of every pattern that passes whatever the noise
     onset: Tensor  # noise up to this size is ignored
     strength: Tensor  # the share of the correction that is applied, 0 to 1
 
@@ -148,8 +150,11 @@ class Context(nn.Module):
         patterns = functional.conv2d(x, self.weight, stride=self.step)
         energy = _nearby(patterns.square())
         present = 1 - noise / energy.clamp(min=noise)
-        passed = patterns * present.lerp(self.energies / (self.energies + noise), PRIOR)
+        gains = present.lerp(self.energies / (self.energies + noise), PRIOR)
         others = self.other_energy / (self.other_energy + noise)  # the gain of all other patterns
+        # Pretrained networks do better with a little noise left in than with all texture gone.
+        gains, others = (self.spared + (1 - self.spared) * g for g in (gains, others))
+        passed = patterns * gains
 
         shortfall = (self.energies.mean() + TINY) / (_mean(passed.square()) + TINY)
         gain = shortfall.clamp(max=100) ** (0.5 * self.normalisation * engagement)

@@ -5,6 +5,7 @@ therefore first put in coordinates in which independent errors in the afferents 
 and of equal size. Every interneuron is solved from the clean covariance in those coordinates.
 """
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -20,6 +21,7 @@ LEAST_PATTERN = 0.1  # patterns of less energy get no interneuron
 LEAST_NOISE = 0.003  # smaller noise is never corrected
 FAULT_NOISE = 0.7  # the noise in the other afferents that a fault interneuron allows for
 DRIFT = 0.3  # the expected drift of a channel's mean, as a share of the channel's variance
+UNFILTERED = 6e4  # an energy at which patterns pass whatever the noise; float16 holds it
 MOST_AFFERENTS = 5000  # in a window; with more, each unit is taken to err on its own
 
 
@@ -86,7 +88,8 @@ class ContextRule:
         mean = self.means / self.images
         between = (self.mean_squares / self.images - mean**2).clamp(min=0)
         drift = DRIFT * (self.squares / self.images - mean**2).clamp(min=0) + TINY
-        connected = float(wiring != "off")
+        connected = wiring != "off"
+        others = energies[count:].sum() / max(1, len(energies) - count)
         learned = {
             "noise_weight": over_window(self.whitener / unit, quietest),
             "fault_weight": over_window(
@@ -98,22 +101,13 @@ class ContextRule:
             "mean": self.origin.cpu() + mean[:, None, None],
             "steadiness": (drift / (drift + between))[:, None, None],
             "energies": energies[:count, None, None],
-            "other_energy": energies[count:].sum() / max(1, len(energies) - count)
-            if connected
-            else torch.tensor(1e9),
+            "other_energy": others if connected else torch.tensor(UNFILTERED),
             "quiet": torch.zeros(()),
             "usual_error": torch.zeros(()),
         } | {name: torch.tensor(values[0]) for name, values in SETTINGS.items()}
         context = Context(stride=torch.tensor(self.stride), **learned).to(sample[0])
 
-        surprises = torch.cat([context.surprise(x).flatten().cpu() for x in sample])
-        errors = torch.cat(
-            [context.sampled(x, context.fault_weight).flatten().cpu() for x in sample]
-        )
-        context.quiet.fill_(2 * float(surprises.quantile(0.9)) + LEAST_NOISE)
-        context.usual_error.fill_(
-            float(errors.abs().kthvalue(max(1, int(0.99 * len(errors)))).values)
-        )
+        _set_thresholds(context, sample)
         return context
 
     def _quietest(self, energies: Tensor, patterns: Tensor) -> Tensor:
@@ -140,6 +134,14 @@ class ContextRule:
         # Afferents that the layer tells apart poorly would each claim the whole of one error.
         distinct = evoked.square().sum(dim=0)
         return weighted * distinct / ((weighted * evoked).sum(dim=0) + TINY)
+
+
+def _set_thresholds(context: Context, sample: list[Tensor]) -> None:
+    """Measure how strongly clean drives excite the noise and fault interneurons."""
+    surprises = torch.cat([context.surprise(x).flatten().cpu() for x in sample])
+    errors = torch.cat([context.sampled(x, context.fault_weight).flatten().cpu() for x in sample])
+    context.quiet.fill_(2 * float(surprises.quantile(0.9)) + LEAST_NOISE)
+    context.usual_error.fill_(float(np.quantile(errors.abs().numpy(), 0.99)))
 
 
 def _rewired(
