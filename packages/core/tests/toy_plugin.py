@@ -34,6 +34,7 @@ from cortexrun.toolkit import (
     Receptors,
     SaxeSense,
     Stimuli,
+    judge,
 )
 
 plugin = sys.modules[__name__]
@@ -196,6 +197,9 @@ class Toy(SaxeSense):
     published = Published(
         algo="ica",
         grid={"components": [6, 12]},
+        claims=lambda found: map(judge, found.pooled.scores),
+        units=50,
+        points=(2, 1),
     )
 
 

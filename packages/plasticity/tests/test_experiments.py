@@ -98,10 +98,11 @@ def test_reproduction_names_missing_senses_and_resumes(toy, tmp_path, monkeypatc
     request = Reproduction(tmp_path, seeds=2, data={"vision-rf": ["any", "10"]})
     result = Plasticity.reproduce(request)
     claims = result.tables["claims"].rows
-    assert len(claims) == 5 + 2 + 1  # each learner, the paper's two shares, and the moved goggles
+    assert len(claims) == 5 + 1 + 1  # each learner, the paper's normal share, and the moved goggles
     rises = claims[claims["Claim"].str.contains("Fig.*rise")]
-    assert ((rises["Verdict"] == "reproduced") == (rises["Low"] > 0)).all()
-    assert claims["Paper"].dropna().round(3).tolist() == [0.061, 0.048, 0.109]
+    counted = (rises["Low"] > 0) & (rises["Ours"] >= rises["Random"])
+    assert ((rises["Verdict"] == "reproduced") == counted).all()
+    assert claims["Paper"].dropna().round(3).tolist() == [0.061, 0.048]
     assert [source.name for source in result.data] == ["any", "10"]
     assert "Pulsed-tone rearing was left out: audio-a1 is not installed." in result.warnings
 

@@ -35,6 +35,9 @@ class Gratings(Dataset):
 
     name = "gratings"
 
+    patch_size: int = Field(default=SIDE, description="Ignored.")
+    conventions: str = Field(default="ours", description="Ignored.")
+
     def corpus(self, source):
         return Corpus(Source(name=source, checksum=source, simulated=True))
 

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from pydantic import Field
 
-from cortexrun import Analysis, Fields, Measurement
+from cortexrun import Analysis, Component, Fields, Measurement
+from cortexrun.lazy import np
 from cortexrun.toolkit import Cells, Probed, Protocol, ResponseChoice, Subject
 
 
@@ -28,7 +30,25 @@ class FieldShapes(Analysis):
         return {k: x for k, x in super().compared(found).items() if k != "localisation"}
 
 
-class ModulationTuning(Analysis):
+class Conventions(Component):
+    """Where the channels are taken to lie."""
+
+    conventions: Literal["ours", "paper"] = Field(
+        default="ours",
+        description="Measure with each channel at its own frequency, or with the channels at even "
+        "steps in octaves, as the axes of Saxe et al. have them.",
+    )
+
+    def placed(self, fields: Fields) -> Fields:
+        """Return the fields with their channels where these conventions put them."""
+        if self.conventions == "ours":
+            return fields
+        centres = fields.geometry["centres_hz"]
+        even = np.geomspace(centres[0], centres[-1], len(centres)).tolist()
+        return replace(fields, geometry={**fields.geometry, "centres_hz": even})
+
+
+class ModulationTuning(Conventions, Analysis):
     """Modulation transfer functions and sweep preference, against cat A1."""
 
     name = "a1-modulation"
@@ -43,10 +63,10 @@ class ModulationTuning(Analysis):
     def measure(self, fields: Fields) -> Measurement:
         from cortexrun_audio_a1.comparisons import transfer
 
-        return transfer.measure(fields, exponent=2 if self.mtf == "power" else 1)
+        return transfer.measure(self.placed(fields), exponent=2 if self.mtf == "power" else 1)
 
 
-class SpectrumWidth(Analysis):
+class SpectrumWidth(Conventions, Analysis):
     """The width of the preferred spectrum against its centre frequency, against macaque A1."""
 
     name = "a1-spectra"
@@ -57,7 +77,7 @@ class SpectrumWidth(Analysis):
     def measure(self, fields: Fields) -> Measurement:
         from cortexrun_audio_a1.comparisons import widths
 
-        return widths.measure(fields)
+        return widths.measure(self.placed(fields))
 
 
 class AdaptiveStimuli(Analysis):

@@ -1,7 +1,8 @@
 """The audio-a1 experiment and its presets."""
 
 from cortexrun import Preset
-from cortexrun.toolkit import Published, SaxeSense
+from cortexrun.toolkit import SaxeSense
+from cortexrun_audio_a1 import paper
 from cortexrun_audio_a1.analyses import A1Protocol
 from cortexrun_audio_a1.datasets import Sounds
 from cortexrun_audio_a1.neurons import AuditoryNeurons
@@ -62,20 +63,9 @@ class AudioA1(SaxeSense):
             },
         ),
         "predict": _PREDICT,
-        "paper": Preset(
-            settings=_PAPER_SIZE | {"noise_floor": 0, "compression": "none", "adaptation_ms": 0},
-            learners={"sparse-rbm": {"target_activation": 0.03}},
-        ),
+        "paper": paper.PRESET,
     }
-    published = Published(
-        algo="sparse-rbm",
-        grid={"components": [50, 100, 200], "units": [100, 200]},
-        figures=("a1-modulation", "a1-widths", "a1-fields"),
-        caveat=(
-            "The paper states no compression of the filters' output, so none is used here. Both "
-            "modulation curves depend mostly on that choice and on the whitening."
-        ),
-    )
+    published = paper.PUBLISHED
     sweep_settings = {"probe": False, "adaptive_rounds": 0}
     sanity_minimum = 0.65
     selection = ("temporal_mtf_db", "spectral_mtf_db", "asymmetry_l1", "width_slope")

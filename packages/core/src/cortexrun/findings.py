@@ -75,6 +75,8 @@ class Score(Data):
     floor: Number = math.nan
     floor95: Number = math.nan
     paper: Number = math.nan
+    paper_margin: Number = math.nan
+    """How far the paper's number is uncertain each way, as a 95 % interval would reach."""
     control_low: Number = math.nan
     control_high: Number = math.nan
     goal_sd: Number = math.nan

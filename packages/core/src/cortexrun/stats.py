@@ -58,6 +58,10 @@ class Histogram:
         counts = self.membership(values).sum(axis=0)
         return replace(self, weights=counts, cells=int(counts.sum()), label=label)
 
+    def distance(self, values: ArrayLike, weights: ArrayLike | None) -> float:
+        """Return the L1 distance of values from other weights over these bins; NaN with none."""
+        return math.nan if weights is None else float(l1_distance(self.of(values).weights, weights))
+
     def following(self, values: ArrayLike) -> Histogram:
         """Return the histogram of a user's own cells, over bins that cover those cells.
 

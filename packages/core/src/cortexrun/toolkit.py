@@ -1,7 +1,8 @@
 """What a plugin may use beyond `cortexrun` itself: the parts that commands are built from."""
 
 from cortexrun.commands.model_settings import ModelSettings
-from cortexrun.commands.saxe2011.senses import SAXE_CITATION, Published, SaxeSense
+from cortexrun.commands.saxe2011.published import Evidence, Published
+from cortexrun.commands.saxe2011.senses import SAXE_CITATION, SaxeSense
 from cortexrun.components import combine, flag
 from cortexrun.differences import Difference, differences
 from cortexrun.findings import borrow_figures, timed
@@ -20,7 +21,7 @@ from cortexrun.prediction.spike_times import SpikeTimes
 from cortexrun.probing.electrode import Electrode
 from cortexrun.probing.mapping import Mapped, correlated, gated, map_fields
 from cortexrun.probing.sizes import LEAST_INDEX, size_measures, suppression_index
-from cortexrun.reports.claims import Claim, Verdict, claims_table, tally
+from cortexrun.reports.claims import Claim, Verdict, claims_table, judge, judge_bound, tally
 from cortexrun.reports.display import text
 from cortexrun.senses.batching import fit_together
 from cortexrun.senses.denoising import Denoised, denoise
@@ -55,6 +56,7 @@ __all__ = [
     "Difference",
     "Electrode",
     "Entry",
+    "Evidence",
     "File",
     "Fitted",
     "Fusible",
@@ -109,6 +111,8 @@ __all__ = [
     "grouped",
     "halved",
     "in_threads",
+    "judge",
+    "judge_bound",
     "load_from_file",
     "map_fields",
     "mixed",

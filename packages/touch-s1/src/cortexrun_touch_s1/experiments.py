@@ -6,7 +6,8 @@ from pydantic import Field
 
 from cortexrun import Experiment, Preset, Result, Source, Table
 from cortexrun.lazy import np, pd
-from cortexrun.toolkit import Published, SaxeSense, Seed, timed
+from cortexrun.toolkit import SaxeSense, Seed, timed
+from cortexrun_touch_s1 import paper
 from cortexrun_touch_s1.analyses import S1Protocol
 from cortexrun_touch_s1.datasets import SIMULATED, ContactMaps, RecordedFields
 from cortexrun_touch_s1.settings import MapSettings
@@ -50,20 +51,7 @@ class TouchS1(SaxeSense):
                 },
             },
         ),
-        "paper": Preset(
-            settings=PAPER_SIZE,
-            learners={
-                "sparse-coding": {"penalty": 0.5},
-                "sparse-autoencoder": {"target_activation": 0.08, "weight_decay": 0.5},
-                "sparse-rbm": {
-                    "target_activation": 0.12,
-                    "weight_decay": 0.3,
-                    "visible_scale": 0.6,
-                    "learning_rate": 0.2,
-                    "steps": 1200,
-                },
-            },
-        ),
+        "paper": paper.PRESET,
     }
     selection = ("area_ratio_l1", "mass_ratio_l1")
     standardise = False
@@ -85,19 +73,7 @@ class TouchS1(SaxeSense):
         "Not overcomplete": {"units": 100},
         "No learning": {"algo": "random"},
     }
-    published = Published(
-        algo="sparse-autoencoder",
-        grid={
-            "components": [40, 70, 100],
-            "units": [100, 200],
-            "target_activation": [0.06, 0.12],
-        },
-        figures=("s1-folded", "s1-fields"),
-        caveat=(
-            "The paper's photographs are not available, and it does not give their resolution, on "
-            "which these ratios depend."
-        ),
-    )
+    published = paper.PUBLISHED
     small = {"samples": 200, "map_size": 30, "components": 12, "noise_floor": 0, "units": 12}
 
 

@@ -6,10 +6,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
+from typing import Literal
 
 from pydantic import Field
 
-from cortexrun import Analysis, Component, Fields, Measurement
+from cortexrun import Analysis, Component, Fields, InputError, Measurement
 from cortexrun.figures import Figure, Mosaic
 from cortexrun.lazy import np, pd, torch
 from cortexrun.toolkit import (
@@ -53,6 +54,12 @@ class SimpleCells(PixelScale, Analysis):
     cell_columns = (*histograms.CELL_COLUMNS, *shapes.CELL_COLUMNS)
     cell_ranges = dict.fromkeys((*histograms.CELL_COLUMNS, "nx", "ny"), (0, math.inf))
 
+    conventions: Literal["ours", "paper"] = Field(
+        default="ours",
+        description="Take the five measures as we do, or as the code of Saxe et al. does: at the "
+        "nearest sample, with envelopes down the columns and fixed scales.",
+    )
+
     def measure(self, fields: Fields) -> Measurement:
         """Measure every unit, and score those for which each measure is defined."""
         return self.measure_stack([fields])[0]
@@ -74,9 +81,21 @@ class SimpleCells(PixelScale, Analysis):
         gabor_like = found.units["gabor_like"]
         return values | {x: np.where(gabor_like, found.units[x], np.nan) for x in ("nx", "ny")}
 
-    def _score(self, table: pd.DataFrame, fields: Fields) -> Measurement:
+    def _five(self, table: pd.DataFrame, fields: Fields) -> tuple[Measurement, float, list[str]]:
+        """Score the five measures. Return too the arcmin in a pixel, and how that was chosen."""
+        cells, side = _cells(fields), fields.values.shape[1]
+        if self.conventions == "paper" and not (self.arcmin_per_pixel or cells):
+            note = "As in the paper's code, a pixel is 1 arcmin long and a patch is 1 degree wide."
+            return histograms.compare_as_in_paper(table, side, fields.seed), math.nan, [note]
         scale = fields.memo["arcmin_per_pixel"] = self.scale(table, fields)
-        five = histograms.compare(table, scale, _cells(fields), fields.seed)
+        how = "as given" if self.arcmin_per_pixel else "fitted to length and peak frequency"
+        notes = [] if math.isnan(scale) else [f"One pixel is {scale:.3g} arcmin, {how}."]
+        return histograms.compare(table, scale, cells, fields.seed), scale, notes
+
+    def _score(self, table: pd.DataFrame, fields: Fields) -> Measurement:
+        if self.conventions == "paper":
+            table = _as_in_paper(table, fields)
+        five, scale, scale_notes = self._five(table, fields)
         shape = shapes.compare(table, _cells(fields), fields.seed, fields.absent)
         total, measured = len(table), five.dropped.count("")
         gabor_like = int(shape.units["gabor_like"].sum())
@@ -84,9 +103,7 @@ class SimpleCells(PixelScale, Analysis):
             f"{measured} of {total} units could be measured, and {gabor_like} of {total} are "
             f"Gabor-like (r2 above {shapes.GABOR_LIKE_R2})."
         ]
-        if not math.isnan(scale):
-            how = "as given" if self.arcmin_per_pixel else "fitted to length and peak frequency"
-            notes.append(f"One pixel is {scale:.3g} arcmin, {how}.")
+        notes += scale_notes
         warnings = []
         if 2 * gabor_like < total - len(fields.absent):
             warnings.append(
@@ -98,6 +115,7 @@ class SimpleCells(PixelScale, Analysis):
             dropped=five.dropped,
             scores=[five.scores[0], shape.scores[0], *five.scores[1:], *shape.scores[1:]],
             metrics={
+                **five.metrics,
                 "arcmin_per_pixel": scale,
                 "measured_units": measured,
                 "gabor_like_units": gabor_like,
@@ -196,6 +214,19 @@ class V1Protocol(PixelScale, Contrast, Protocol):
             layer: protocol.measured(recorded, blank, analyses, self.arcmin_per_pixel)
             for layer, recorded in layers.items()
         }
+
+
+def _as_in_paper(table: pd.DataFrame, fields: Fields) -> pd.DataFrame:
+    """Return a `fit_gabors` table with the five measures taken by the paper's conventions."""
+    from cortexrun_vision_rf.paper_measures import five_measures
+
+    _, rows, columns = fields.values.shape
+    if rows != columns:
+        raise InputError(
+            f"--conventions paper needs square fields, and these are {rows} x {columns}. Crop "
+            "them, or give --conventions ours."
+        )
+    return table.assign(**five_measures(fields.values))
 
 
 def _on_device(fields: Fields) -> torch.Tensor:

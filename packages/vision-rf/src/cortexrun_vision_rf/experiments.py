@@ -8,7 +8,8 @@ from pydantic import Field
 
 from cortexrun import Preset, Recording
 from cortexrun.lazy import np
-from cortexrun.toolkit import Published, SaxeSense
+from cortexrun.toolkit import SaxeSense
+from cortexrun_vision_rf import paper
 from cortexrun_vision_rf.analyses import V1Protocol
 from cortexrun_vision_rf.datasets import Images
 from cortexrun_vision_rf.histograms import FIVE
@@ -67,24 +68,6 @@ _BEST = Preset(
         "topographic-ica": {"components": 36},
     },
 )
-_PAPER = Preset(
-    settings={
-        "algo": "kmeans",
-        "data": ("photographs",),
-        "samples": 100_000,
-        "intensity": "linear",
-        "normalise_contrast": False,
-        "components": 150,
-        "noise_floor": 0,
-        "units": 200,
-    },
-    learners={
-        "sparse-coding": {"steps": 1200},
-        # The paper tried both linear and log intensity. These two learners need the logarithm.
-        "sparse-autoencoder": {"intensity": "log", "steps": 3000, "target_activation": 0.003},
-        "sparse-rbm": {"intensity": "log", "steps": 1500},
-    },
-)
 
 # Chosen by cross-validation on four of Henaff et al.'s recordings.
 _PREDICT = Preset(
@@ -104,7 +87,7 @@ class VisionRF(SaxeSense):
     protocol = V1Protocol
     neuron_source = VisualNeurons
     recording = RecordedMaps
-    presets = {"best": _BEST, "paper": _PAPER, "predict": _PREDICT}
+    presets = {"best": _BEST, "paper": paper.PRESET, "predict": _PREDICT}
     selection = (*(f"{measure.name}_l1" for measure in FIVE), "shape_l1")
     standardise = False
     sanity = "gabor_like_percent"
@@ -128,17 +111,7 @@ class VisionRF(SaxeSense):
         "No learning": {"algo": "random"},
     }
     sweep_settings = {"probe": False}
-    published = Published(
-        algo="kmeans",
-        grid={"components": [30, 50, 100, 150], "units": [100, 200]},
-        figures=("five-measures", "shapes", "fields"),
-        caveat=(
-            "The paper's images were Olshausen and Field's. Its authors' code read widths without "
-            "interpolation, took envelopes down the columns, and gave length and frequency "
-            "separate scales; here widths are "
-            "interpolated, envelopes follow the stripes, and one scale serves."
-        ),
-    )
+    published = paper.PUBLISHED
     small = {
         "samples": 3000,
         "patch_size": 8,

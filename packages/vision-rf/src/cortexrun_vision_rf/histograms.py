@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from cortexrun import Measurement
@@ -41,6 +42,7 @@ def reasons_to_drop(table: pd.DataFrame) -> np.ndarray:
         "the field is constant": table["peak_sf_cycles_per_px"].isna(),
         "the spectrum peaks at zero frequency": table["peak_sf_cycles_per_px"] == 0,
         "the spectrum is above half height at Nyquist": table["sf_bandwidth_octaves"].isna(),
+        "the orientation tuning has no width": table["orientation_bandwidth_deg"].isna(),
         "the envelope never falls to half height": table["aspect_ratio"].isna(),
     }
     return np.select(list(reasons.values()), list(reasons), default="")
@@ -51,7 +53,7 @@ def in_visual_angle(column: str, pixel_values: np.ndarray, scale: float | np.nda
     return np.asarray(pixel_values * (scale if column == "length_arcmin" else 60 / scale))
 
 
-def fit_scale(table: pd.DataFrame, cells: Columns) -> float:
+def fit_scale(table: pd.DataFrame, cells: Columns, to: Sequence[Quantity] = FIVE[3:]) -> float:
     """Return the arcmin per pixel that minimises the summed L1 of length and peak frequency.
 
     If the user's cells give only one of the two, it alone sets the scale: they may be of an animal
@@ -62,7 +64,7 @@ def fit_scale(table: pd.DataFrame, cells: Columns) -> float:
         return math.nan
     scales = np.geomspace(0.05, 5000, 801)  # steps of 1.4 %
     error = np.zeros(len(scales))
-    for measure in [x for x in FIVE[3:] if x.column in cells] or FIVE[3:]:
+    for measure in [x for x in to if x.column in cells] or to:
         reference = _reference(measure, cells)
         # Moving the bin edges is much cheaper than binning every unit at every scale.
         per_pixel = in_visual_angle(measure.column, np.ones(1), scales)
@@ -75,19 +77,44 @@ def fit_scale(table: pd.DataFrame, cells: Columns) -> float:
 
 def compare(table: pd.DataFrame, scale: float, cells: Columns, seed: int) -> Measurement:
     """Score the units of a `measure_widths` table that have all five measures."""
-    angular = {c: in_visual_angle(c, table[px].to_numpy(), scale) for c, px in IN_PIXELS.items()}
+    return _compare(table, dict.fromkeys(IN_PIXELS, scale), cells, seed)
+
+
+def compare_as_in_paper(table: pd.DataFrame, side: int, seed: int) -> Measurement:
+    """Score a table with pixels taken for arcmin, and cycles per patch for cycles per degree.
+
+    One more score fits a scale to each of the two, which the authors' code leaves to be done.
+    """
+    found = _compare(table, dict(zip(IN_PIXELS, (1, 60 / side), strict=True)), {}, seed)
+    scales = {measure.column: fit_scale(table, {}, [measure]) for measure in FIVE[3:]}
+    fitted = _compare(table, scales, {}, seed)
+    names = {"name": "two_scales_l1", "label": "Mean of the five, with two fitted scales"}
+    return replace(
+        found,
+        scores=[*found.scores, fitted.scores[0].model_copy(update=names)],
+        metrics={**found.metrics, "two_scales_l1_from_paper": fitted.metrics["mean_l1_from_paper"]},
+    )
+
+
+def _compare(
+    table: pd.DataFrame, scales: Mapping[str, float], cells: Columns, seed: int
+) -> Measurement:
+    angular = {
+        c: in_visual_angle(c, table[px].to_numpy(), scales[c]) for c, px in IN_PIXELS.items()
+    }
     # The user's cells may be given in the model's pixels too.
     cells = {
-        c: in_visual_angle(c, cells[px], scale) for c, px in IN_PIXELS.items() if px in cells
+        c: in_visual_angle(c, cells[px], scales[c]) for c, px in IN_PIXELS.items() if px in cells
     } | dict(cells)
     dropped = reasons_to_drop(table)
     measured = table.assign(**angular)[dropped == ""]
-    pairs, scores, panels = [], [], []
+    pairs, scores, panels, from_paper = [], [], [], []
     for measure in FIVE:
         values, reference = measured[measure.column].to_numpy(), _reference(measure, cells)
         paper = None if measure.column in cells else physiology.paper_model(measure.name)
         paper_l1 = math.nan if paper is None else float(l1_distance(paper, reference.weights))
         label = f"{measure.label} against {reference.label}"
+        from_paper.append(reference.distance(values, paper))
         pairs.append((values, reference))
         scores.append(score_histograms(f"{measure.name}_l1", label, pairs[-1:], seed, paper_l1))
         panel = plot_histogram(values, reference, f"{measure.label} ({measure.unit})", paper)
@@ -108,6 +135,7 @@ def compare(table: pd.DataFrame, scale: float, cells: Columns, seed: int) -> Mea
         units=angular,
         dropped=dropped.tolist(),
         scores=[mean, *scores],
+        metrics={"mean_l1_from_paper": float(np.mean(from_paper))},
         figures=[figure],
         citations=citations if published else [],
     )

@@ -35,6 +35,7 @@ _AXES = {
 _LEAST_SECONDS = 0.068
 _LEAST_OCTAVES = 1.25
 _LEAST_RANGE = 0.5
+_FLAT_DB = 0.5  # a curve's peak could lie anywhere that it is this near its top
 
 
 def measure(fields: Fields, exponent: int) -> Measurement:
@@ -93,7 +94,7 @@ def compare(
     The scores of an axis in `unresolved`, and with them sweep preference, are left without a value.
     """
     transfer = transfer.normalised()
-    scores, plots, warnings, curves = [], [], [], {}
+    scores, plots, warnings, curves, metrics = [], [], [], {}, {}
     for axis, x, gain in (
         ("temporal", transfer.speeds_hz, transfer.temporal()),
         ("spectral", transfer.densities, transfer.spectral()),
@@ -103,6 +104,10 @@ def compare(
         plots.append(plot)
         if axis not in unresolved:
             curves[f"{axis}_mtf"] = Curves(x, gain, plot.xlabel)
+        if np.isfinite(score.paper) and axis not in unresolved:
+            ours, limit = Curve(x, decibels(gain.sum(axis=0))), _AXES[axis][0]
+            distance = curve_error_db(ours, physiology.paper_mtf(axis), limit)
+            metrics[f"{score.name}_from_paper"] = float(distance)
         if x[-1] < _AXES[axis][0] and axis not in unresolved:
             warnings.append(
                 f"The fields resolve {axis} modulation only up to {x[-1]:.3g} {_AXES[axis][2]}, so "
@@ -150,6 +155,7 @@ def compare(
     return Measurement(
         units={"sweep_asymmetry": asymmetry},
         scores=scores,
+        metrics=metrics,
         figures=[figure],
         notes=[
             f"The fields cannot resolve {axis} modulation or sweep preference: {reason}."
@@ -196,6 +202,7 @@ def _temporal_peak(transfer: Transfer, seed: int, with_paper: bool) -> Score:
     def peak_hz(curve: Curve) -> float:
         return float(curve.x[curve.db == curve.db.max()].mean())
 
+    paper = physiology.paper_mtf("temporal")
     gain, cat_hz = transfer.temporal(), peak_hz(physiology.cat_mtf("temporal"))
     value, low, high = bootstrap(
         lambda counts: transfer.speeds_hz[(counts @ gain).argmax(axis=1)], len(gain), seed
@@ -209,5 +216,6 @@ def _temporal_peak(transfer: Transfer, seed: int, with_paper: bool) -> Score:
         unit="Hz",
         goal=cat_hz,
         against=physiology.CAT,
-        paper=peak_hz(physiology.paper_mtf("temporal")) if with_paper else np.nan,
+        paper=peak_hz(paper) if with_paper else np.nan,
+        paper_margin=np.ptp(paper.x[paper.db >= -_FLAT_DB]) / 2,
     )

@@ -24,6 +24,7 @@ def measure(fields: Fields) -> Measurement:
     cells = physiology.macaque_widths_hz() if theirs is None else theirs
     label = physiology.MACAQUE if theirs is None else YOUR_CELLS
     goal, goal_low, goal_high = _slope(cells, seed=0)
+    paper, paper_low, paper_high = _slope(physiology.paper_widths_hz(), seed=0)
     score = Score(
         name="width_slope",
         label=f"Width against centre frequency, slope ({label}: {goal:.2f})",
@@ -33,7 +34,8 @@ def measure(fields: Fields) -> Measurement:
         goal=goal,
         goal_sd=(goal_high - goal_low) / (2 * Z95),
         against=label,
-        paper=_slope(physiology.paper_widths_hz(), seed=0)[0],
+        paper=paper,
+        paper_margin=(paper_high - paper_low) / 2,
     )
     series = [
         Series(label="model", x=ours[0], y=ours[1], kind="points"),

@@ -7,7 +7,9 @@ ADDED: dict[str, dict[str, Any]] = {
     "target_activation": {"favour_strong": False, "momentum": 0.9, "relative_rate": False},
     "decoder_gain": {"sparsity_method": "kl"},
     "wiring_cost": {"favour_strong": False, "annealing": 1.0},
-    "patch_size": {"adaptation_px": 0.0},
+    "y_direction": {"conventions": "ours"},
+    "mtf": {"conventions": "ours"},
+    "patch_size": {"conventions": "ours", "adaptation_px": 0.0},
     "adaptation_ms": {"front_end": "filterbank", "frame_ms": 10.0, "window_ms": 25.0},
     "regulariser": {
         "device": "auto",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 from cortexrun import InputError, Reproduction, Result, Table
@@ -14,6 +15,7 @@ from cortexrun_plasticity.manipulations import BUILT_IN
 from cortexrun_plasticity.published import NO_ANIMAL_DATA
 from cortexrun_plasticity.reproduce.claims import claims_of
 from cortexrun_plasticity.reproduce.figures import figures_of
+from cortexrun_plasticity.reproduce.fitted_dose import fit_dose
 from cortexrun_plasticity.reproduce.studies import STUDIES, Finding, Study, plan
 
 
@@ -25,7 +27,11 @@ def reproduce(request: Reproduction) -> Result:
         if sense not in senses():
             result.warnings.append(f"{study.title} was left out: {sense} is not installed.")
             continue
-        found, failures = _run(study, request, result)
+        dose = {}
+        if study.doses and not request.quick:
+            dose["share"], result.tables[f"{study.rearing}-dose"] = fit_dose(study, request)
+            result.metrics[f"{study.rearing}/fitted_share"] = dose["share"]
+        found, failures = _run(study, request, dose, result)
         claims += [*claims_of(study, found), *failures]
         for (algo, value), finding in found.items():
             names = {"rearing": f"{study.rearing} {text(value)}", "learner": algo}
@@ -34,13 +40,15 @@ def reproduce(request: Reproduction) -> Result:
             result.metrics[f"{study.rearing}/{text(value)}/{algo}/change"] = change
         origin = {"simulated": any(x.simulated for f in found.values() for x in f.first.data)}
         result.figures += [x.model_copy(update=origin) for x in figures_of(study, found, result)]
-    result.tables["claims"] = claims_table(
+    verdicts = claims_table(
         claims,
         "The paper's rearing results",
-        "A rise counts as reproduced if its interval lies above zero, and a share if its interval "
-        "comes within two standard errors of the paper's. Random is the same number for random "
-        f"weights behind the same whitening. {KEY}",
+        "A rise is reproduced if its interval lies above zero, unless random weights behind the "
+        "same whitening rise more. Its size is not judged, since the paper gives no doses. A share "
+        "is reproduced if its interval is within twice the paper's own margin of error. "
+        f"{KEY}",
     )
+    result.tables = {"claims": verdicts} | result.tables
     result.tables["effects"] = Table(
         pd.DataFrame(rows),
         "Shares of units in the target bin",
@@ -52,7 +60,7 @@ def reproduce(request: Reproduction) -> Result:
 
 
 def _run(
-    study: Study, request: Reproduction, result: Result
+    study: Study, request: Reproduction, dose: Mapping[str, float], result: Result
 ) -> tuple[dict[tuple[str, Any], Finding], list[Claim]]:
     """Return the findings by learner and setting, and a claim for each that failed on any seed."""
     if study.rearing == "syndactyly" and BUILT_IN[study.rearing].sense in request.data:
@@ -61,7 +69,7 @@ def _run(
             "recordings of both hands to `cortex-run plasticity` as --data and --altered-data."
         )
     groups: dict[tuple[str, Any], list[Any]] = {}
-    for trial in run_plan(plan(study, request), request.work, keep="runs"):
+    for trial in run_plan(plan(study, request, dose), request.work, keep="runs"):
         groups.setdefault((trial.settings["algo"], trial.settings[study.setting]), []).append(trial)
     found, failures = {}, []
     for (algo, value), trials in groups.items():

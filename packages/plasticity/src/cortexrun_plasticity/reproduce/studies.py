@@ -13,10 +13,11 @@ from cortexrun_plasticity.effects import Effect
 from cortexrun_plasticity.manipulations import BUILT_IN
 from cortexrun_plasticity.published import Published, published
 
-SEEDS, QUICK_SEEDS = 5, 3
+SEEDS, QUICK_SEEDS = 10, 2
 FIRST_SEED = 100  # settings and definitions were chosen on the first few seeds
 SIGMOID = ("sparse-autoencoder", "sparse-rbm")
-_QUICK_STEPS = {"sparse-coding": 400, **dict.fromkeys(SIGMOID, 400)}
+_QUICK_STEPS = {"sparse-coding": 150, **dict.fromkeys(SIGMOID, 200)}
+_MOVED_SEEDS = 5
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Study:
     `figures` says where the paper shows each learner, the main paper's first. `setting` places the
     manipulation, at `usual` in the paper and at `moved` in our check that the effect follows it.
     `sigmoid` holds what the autoencoder and the RBM need changed, for the reason in `note`.
+    `doses` are the values of --share from which one is fitted to the paper's rise.
     """
 
     rearing: str
@@ -38,6 +40,7 @@ class Study:
     quick: Mapping[str, Any]
     sigmoid: Mapping[str, Any] = field(default_factory=dict)
     note: str = ""
+    doses: tuple[float, ...] = ()
 
     @property
     def main_algo(self) -> str:
@@ -56,11 +59,9 @@ STUDIES = (
         setting="goggle_deg",
         usual=90.0,
         moved=40.0,
-        size=_SIZE,
-        quick={"samples": 30_000},
-        sigmoid={"share": 0.3},
-        note="The autoencoder and the RBM have --share 0.3. At 0.9, on the default photographs, "
-        "they lost units at the goggles' orientation: their effect depends on the dose.",
+        size=_SIZE | {"patch_size": 16, "conventions": "paper"},
+        quick={"samples": 10_000, "share": 0.15},
+        doses=(0.05, 0.1, 0.2, 0.4),
     ),
     Study(
         "tone",
@@ -71,7 +72,7 @@ STUDIES = (
         usual=4000.0,
         moved=2000.0,
         size=_SIZE,
-        quick={"samples": 10_000},
+        quick={"samples": 3000},
         sigmoid={"target_activation": 0.1, "weight_decay": 0.3},
         note="The autoencoder and the RBM have --target-activation 0.1 and --weight-decay 0.3. "
         "Sparser units ignored a tone in simulated sound: their effect depends on these settings.",
@@ -86,7 +87,7 @@ STUDIES = (
         moved="2-3",
         # The paper had 1248 normal grasps and 782 fused. Equal counts leave one difference.
         size={"samples": 1248, "components": 100, "units": 100},
-        quick={"samples": 782},
+        quick={"samples": 500, "components": 50, "units": 50},
     ),
 )
 
@@ -101,8 +102,27 @@ class Finding:
     sanity: float
 
 
-def plan(study: Study, request: Reproduction) -> Plan:
+def plan(study: Study, request: Reproduction, dose: Mapping[str, float]) -> Plan:
     """Return a trial for each learner and seed, and for the main learner with the target moved."""
+    seeds = range(FIRST_SEED, FIRST_SEED + seed_count(request))
+    points = []
+    for algo, value in [*((x, study.usual) for x in study.figures), (study.main_algo, study.moved)]:
+        steps = {"steps": _QUICK_STEPS[algo]} if request.quick and algo in _QUICK_STEPS else {}
+        own = {"algo": algo, study.setting: value, **steps}
+        own |= study.sigmoid if algo in SIGMOID else {}
+        some = seeds if value == study.usual else seeds[:_MOVED_SEEDS]
+        points += [own | {"seed": seed} for seed in some]
+    settings = shared(study, request) | dict(dose)
+    return Plan(experiment="plasticity", settings=settings, points=points)
+
+
+def seed_count(request: Reproduction) -> int:
+    """Return the seeds behind each finding. The paper's histograms have ten."""
+    return request.seeds or (QUICK_SEEDS if request.quick else SEEDS)
+
+
+def shared(study: Study, request: Reproduction) -> dict[str, Any]:
+    """Return the settings that all of a study's trials have."""
     settings: dict[str, Any] = {
         "rearing": study.rearing,
         "preset": "paper",
@@ -117,14 +137,7 @@ def plan(study: Study, request: Reproduction) -> Plan:
     sense = BUILT_IN[study.rearing].sense
     if sense in request.data and study.rearing != "syndactyly":
         settings["data"] = list(request.data[sense])
-    points = []
-    for algo, value in [*((x, study.usual) for x in study.figures), (study.main_algo, study.moved)]:
-        steps = {"steps": _QUICK_STEPS[algo]} if request.quick and algo in _QUICK_STEPS else {}
-        own = study.sigmoid if algo in SIGMOID else {}
-        points.append({"algo": algo, study.setting: value, **steps, **own})
-    seeds = request.seeds or (QUICK_SEEDS if request.quick else SEEDS)
-    grid = {"seed": [*range(FIRST_SEED, FIRST_SEED + seeds)]}
-    return Plan(experiment="plasticity", settings=settings, points=points, grid=grid)
+    return settings
 
 
 def paper_figure(study: Study, algo: str, effect: Effect) -> Published | None:

@@ -56,6 +56,10 @@ def measure(fields: Fields, settings: BalanceSettings) -> Measurement:
     if count and layout.has_digits:
         close_ups.append(_close_ups(fields.values, layout, tips, found.mass_ratio))
     treatment = "each taken for one bin" if settings.bins == "pixels" else "measured in millimetres"
+    from_paper = {}
+    for column, values in ratios.items():
+        cells, paper = _cells(column, "folded", fields)
+        from_paper[f"{column}_l1_from_paper"] = cells.distance(_log_ratio(values, "folded"), paper)
     few = f"Only {count} units could be measured on a fingertip: the histograms say little."
     return Measurement(
         units={
@@ -65,7 +69,7 @@ def measure(fields: Fields, settings: BalanceSettings) -> Measurement:
         },
         dropped=dropped.tolist(),
         scores=folded_scores + signed_scores,
-        metrics={"fingertip_units": count, "one_signed_units": one_signed},
+        metrics={"fingertip_units": count, "one_signed_units": one_signed, **from_paper},
         figures=[
             Figure(
                 name="s1-folded",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,12 @@ from pydantic import Field
 from cortexrun.commands.saxe2011.senses import PAPER, SAXE_CITATION, SaxeSense
 from cortexrun.errors import InputError
 from cortexrun.figures import Figure, Heatmap
-from cortexrun.findings import Table, borrow_figures
+from cortexrun.findings import Score, Table, borrow_figures
 from cortexrun.interfaces.experiment import Experiment, Names, Reproduction, Trust, refuse_code
 from cortexrun.lazy import pd
 from cortexrun.learners.adapters import find_learner
 from cortexrun.learners.whitening import WhiteningSettings
+from cortexrun.reports.claims import Claim, claims_table, judge_bound
 from cortexrun.results import Result, load
 from cortexrun.senses import sense as senses
 from cortexrun.stats import mean_interval
@@ -25,6 +27,8 @@ from cortexrun.storage.added_settings import completed
 from cortexrun.sweeps.plan import Plan
 from cortexrun.sweeps.selection import FRESH_SEED_GAP, Rule, on_other_half
 from cortexrun.sweeps.trials import run_plan
+
+_FEW, _MANY = ("ica", "kmeans", "sparse-coding"), ("sparse-autoencoder", "sparse-rbm")
 
 Winners = dict[str, dict[str, Any]]
 """Each learner's winning settings."""
@@ -54,7 +58,7 @@ class Transfer(Experiment):
         ]
         if len(swept) < 2:
             return Result("Cross-modality", notes=["Cross-modality needs two senses installed."])
-        seeds = request.seeds or (1 if request.quick else 3)
+        seeds = request.seeds or (1 if request.quick else 5)
         return cls(sweeps=swept, seeds=seeds)._matrix(request.work)
 
     def _matrix(self, work: Path) -> Result:
@@ -84,6 +88,8 @@ class Transfer(Experiment):
         columns = ["algo", "settings_from", "sense", "seed", "score", "sanity", "error"]
         table = pd.DataFrame(rows, columns=columns)
         whole.tables = {"matrix": _summary(table, self.seeds), "transfer": Table(table)}
+        if claim := fewer_parameters(table):
+            whole.tables = {"claims": claims_table([claim], "The paper's claim")} | whole.tables
         whole.figures.insert(0, _figure(table, rules))
         if failed := int((table["error"] != "").sum()):
             whole.warnings.append(f"{failed} runs failed with another sense's settings.")
@@ -117,6 +123,34 @@ def _moved(source: dict[str, Any], target: dict[str, Any]) -> dict[str, Any]:
     """Return the target's settings with the source's whitening and learner."""
     names = [*WhiteningSettings.model_fields, *find_learner(source["algo"]).model_fields]
     return on_other_half(target) | {name: source[name] for name in names}
+
+
+def fewer_parameters(table: pd.DataFrame) -> Claim | None:
+    """Judge whether ICA, K-means and sparse coding lose less by another sense's settings.
+
+    A loss is the rise in the selection score, in per cent of that with the sense's own settings on
+    the same seed. A fit that failed counts as the largest loss of any that did not.
+    """
+    scores = table.set_index(["sense", "algo", "seed"])
+    own = scores["settings_from"] == scores.index.get_level_values("sense")
+    moved = scores[~own].join(scores.loc[own, "score"].rename("own")).reset_index()
+    moved = moved[moved["own"] > 0]
+    loss = 100 * (moved["score"] / moved["own"] - 1)
+    moved = moved.assign(loss=loss.fillna(loss.max()))
+    few, many = (
+        moved[moved["algo"].isin(algos)].groupby("seed")["loss"].mean() for algos in (_FEW, _MANY)
+    )
+    if few.empty or many.empty:
+        return None
+    value, low, high = mean_interval(many - few)
+    label = "Fewer parameters transfer better: the others' extra loss"
+    score = Score(name="", label=label, unit="%", value=value, low=low, high=high, goal="higher")
+    claim = judge_bound(score, 0)
+    losses = (
+        f"With another sense's settings the error of ICA, K-means and sparse coding rises by "
+        f"{few.mean():.0f} %, and that of the autoencoder and the RBM by {many.mean():.0f} %."
+    )
+    return replace(claim, why=f"{losses} {claim.why}")
 
 
 def _summary(table: pd.DataFrame, seeds: int) -> Table:
