@@ -214,3 +214,13 @@ def test_a_users_widths_need_their_centres(as_fields):
     cells = Cells(Path("cells.csv"), {"spectrum_width_hz": np.array([100.0, 200])})
     with pytest.raises(InputError, match=r"cells\.csv.*centre_frequency_hz"):
         SpectrumWidth().measure(as_fields(noise_fields(3), cells=cells))
+
+
+def test_the_papers_conventions_take_the_channels_for_even_steps_in_octaves(as_fields):
+    channel, octaves = np.arange(64)[:, None], np.log2(CENTRES[-1] / CENTRES[0])
+    ripple = np.cos(2 * np.pi * 2.5 * octaves * channel / 63) * np.ones(25)
+    units = ModulationTuning(conventions="paper").measure(as_fields([ripple])).units
+    assert units["best_density_cycles_per_octave"][0] == pytest.approx(2.5, abs=0.05)
+    lobes = as_fields([np.exp(-((channel - x) ** 2) / 8) * np.ones(25) for x in range(8, 56)])
+    assert SpectrumWidth(conventions="paper").measure(lobes).scores[0].value == pytest.approx(1)
+    assert SpectrumWidth().measure(lobes).scores[0].value < 0.9

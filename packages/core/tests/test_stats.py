@@ -5,7 +5,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cortexrun import Score, stats
-from cortexrun.reports.claims import judge
 
 counts = st.lists(st.integers(0, 50), min_size=4, max_size=4).filter(any)
 CELLS = stats.Histogram(np.arange(4.0), np.array([10.0, 20, 30, 40]), cells=100)
@@ -94,14 +93,6 @@ def test_a_score_is_judged_against_its_control_by_both_intervals(goal, control, 
         return Score(name="x", label="X", value=value, low=value - 1, high=value + 1, goal=goal)
 
     assert score(5).beside(score(control)).against_control() == verdict
-
-
-@pytest.mark.parametrize(
-    ("paper", "verdict"),
-    [(6, "reproduced"), (4.5, "reproduced"), (3, "not reproduced"), (np.nan, "no reference")],
-)
-def test_verdicts(paper, verdict):
-    assert judge(Score(name="x", label="X", value=5, low=4, high=6, paper=paper)).verdict == verdict
 
 
 @pytest.mark.parametrize(("members", "units"), [(2, 2), (0, 30), (17, 40)])

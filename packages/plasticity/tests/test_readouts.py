@@ -9,6 +9,7 @@ from cortexrun import InputError
 from cortexrun_plasticity import readouts
 from cortexrun_plasticity.effects import Estimate, verdict
 from cortexrun_plasticity.published import published
+from cortexrun_plasticity.reproduce.fitted_dose import dose_for
 
 quick = settings(derandomize=True, max_examples=40, deadline=None)
 CHANNELS = np.geomspace(300, 8000, 64)
@@ -98,3 +99,8 @@ def test_the_interval_is_the_paired_t_interval():
 )
 def test_verdicts(change, by_whitening, expected):
     assert verdict(np.array(change), np.array(by_whitening), units=100) == expected
+
+
+@pytest.mark.parametrize(("rise", "dose"), [(0.05, 0.14), (0.0, 0.1), (0.5, 0.4)])
+def test_a_dose_is_read_between_those_tried(rise, dose):
+    assert dose_for(rise, [0.1, 0.2, 0.4], [0.04, 0.06, 0.08]) == dose

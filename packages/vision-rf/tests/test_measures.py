@@ -2,8 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from cortexrun import Fields, InputError
 from cortexrun.stats import l1_distance
 from cortexrun_vision_rf import histograms, physiology, shapes
+from cortexrun_vision_rf.analyses import SimpleCells
 from cortexrun_vision_rf.units import fit_gabors, measure_widths
 
 FWHM = 2 * np.sqrt(2 * np.log(2))  # of a Gaussian, in SDs
@@ -85,3 +87,35 @@ def test_planted_shares_of_blobs_and_of_noise_are_counted(gabor):
     values = {score.name: score.value for score in scores}
     assert values["gabor_like_percent"] == 75
     assert values["blob_percent"] == 25
+
+
+def as_in_paper(fields):
+    return SimpleCells(conventions="paper").measure(Fields(np.float32(fields), {}))
+
+
+def test_the_papers_conventions_agree_with_ours_on_horizontal_stripes(gabor):
+    field = gabor(0, 0.1875, 3, 4.5, phase=40, centre=(15, 16))
+    ours, theirs = measure_widths(field).iloc[0], as_in_paper([field]).units
+    for name in ours.index.drop("peak_orientation_deg"):
+        assert theirs[name][0] == pytest.approx(ours[name], rel=0.15)  # one sample in seven
+    assert theirs["peak_sf_cycles_per_deg"][0] == pytest.approx(0.1875 * 32)
+    assert theirs["length_arcmin"][0] == theirs["length_px"][0]
+
+
+def test_the_papers_conventions_keep_their_quirks(gabor):
+    fields = [gabor(90, 0.125, 4, 4, centre=(16, 16)), gabor(0, 0.1, 1.5, 1.5, phase=90)]
+    found = as_in_paper([*fields, gabor(frequency=0), np.zeros((32, 32))])
+    # Vertical stripes stay in their envelope. The width runs from the first above half height, at
+    # -4 pixels, to the far side of the middle one, at 1.
+    assert found.units["width_px"][0] == pytest.approx(6, abs=0.11)
+    untouched = measure_widths(fields).orientation_bandwidth_deg[1]
+    assert untouched > 100
+    assert found.units["orientation_bandwidth_deg"][1] == pytest.approx(untouched / 2, rel=0.1)
+    assert [bool(reason) for reason in found.dropped] == [False, False, True, True]
+    with pytest.raises(InputError, match="square"):
+        as_in_paper([gabor(shape=(16, 24))])
+
+
+def test_two_fitted_scales_fit_no_worse_than_the_papers_fixed_ones(population):
+    scores = {score.name: score.value for score in as_in_paper(population).scores}
+    assert scores["two_scales_l1"] < scores["mean_l1"]

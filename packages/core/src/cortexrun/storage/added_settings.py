@@ -9,7 +9,7 @@ ADDED: dict[str, dict[str, Any]] = {
     "wiring_cost": {"favour_strong": False, "annealing": 1.0},
     "y_direction": {"conventions": "ours"},
     "mtf": {"conventions": "ours"},
-    "patch_size": {"conventions": "ours", "adaptation_px": 0.0},
+    "scramble_phase": {"conventions": "ours", "adaptation_px": 0.0},
     "adaptation_ms": {"front_end": "filterbank", "frame_ms": 10.0, "window_ms": 25.0},
     "regulariser": {
         "device": "auto",
