@@ -83,7 +83,7 @@ def inputs(tmp_path_factory):
         "redraw": lambda: {"folder": run()},
         "sweep": lambda: {"file": plan("vision-rf")},
         "transfer": lambda: {"sweeps": [sweep("vision-rf"), sweep("touch-s1")], "seeds": 1},
-        "leaderboard": lambda: {"senses": ["touch-s1"], "algos": ["pca"], "seeds": 1},
+        "leaderboard": lambda: {"senses": ["touch-s1"], "algos": ["pca"], "seeds": 1, "search": 1},
         "plasticity": lambda: rearing,
         "plasticity-dose": lambda: rearing | {"vary": "share", "doses": [0.5, 1]},
         "plasticity-schedule": lambda: rearing | {"phases": ["normal:1", "altered:1"]},

@@ -35,7 +35,7 @@ def inputs(toy, tmp_path, monkeypatch):
         "redraw": {"folder": "run"},
         "sweep": {"file": "toy.toml"},
         "transfer": {"sweeps": ["toy", "other-toy"], "seeds": 1},
-        "leaderboard": {"senses": ["toy"], "algos": ["ica", "random"], "seeds": 2},
+        "leaderboard": {"senses": ["toy"], "algos": ["ica", "random"], "seeds": 2, "units": 8},
         "reproduce": {"paper": "saxe2011", "quick": True},
     }
 

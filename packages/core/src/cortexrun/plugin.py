@@ -2,7 +2,7 @@
 
 from cortexrun import Experiment, Learner, hookimpl
 from cortexrun.commands.compare import Compare
-from cortexrun.commands.leaderboard import Leaderboard
+from cortexrun.commands.leaderboard.command import Leaderboard
 from cortexrun.commands.measure import Measure
 from cortexrun.commands.predict import Predict
 from cortexrun.commands.probe import Probe

@@ -185,6 +185,7 @@ class V1Protocol(PixelScale, Contrast, Protocol):
 
     name = "v1-protocol"
     defaults = {"side": 96}
+    held_out = {"tuning_l1": "Tuning L1"}
     headline = {
         "f1_over_f0": "F1/F0",
         "circular_variance": "Circular variance",

@@ -44,6 +44,8 @@ class Protocol(Component):
 
     headline: ClassVar[Mapping[str, str]]
     """The columns of units.csv by which layers are set side by side, with their headings."""
+    held_out: ClassVar[Mapping[str, str]] = {}
+    """A run's scores against cells that no setting saw, with their headings on the leaderboard."""
     defaults: ClassVar[Mapping[str, Any]] = {}
     """The settings of the sense's Presentation that differ for probing."""
 

@@ -57,7 +57,7 @@ class Learner(Component):
     """The rule is defined on exactly white data, and has at most a unit per component."""
 
     grid: ClassVar[Mapping[str, Sequence[Any]]] = {}
-    """The values of its own settings that `reproduce` searches."""
+    """The values of its own settings that `reproduce` and `leaderboard` search."""
 
     units: int = Field(default=200, gt=0, le=MAX_UNITS, description="Units to learn.")
 

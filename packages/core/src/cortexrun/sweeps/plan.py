@@ -8,9 +8,9 @@ import math
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from cortexrun import registry
 from cortexrun.components import as_fields
@@ -21,6 +21,7 @@ from cortexrun.interfaces.experiment import Experiment
 
 MAX_MODELS = 1_000_000
 MAX_BYTES = 10 * 2**20
+Read = TypeVar("Read", bound=BaseModel)
 
 
 class Selection(Data):
@@ -54,26 +55,9 @@ class Plan(Data):
     @classmethod
     def read(cls, source: str | Path | Mapping[str, Any]) -> Plan:
         """Read a sweep file, or a mapping of the same form."""
-        name = "The sweep" if isinstance(source, Mapping) else str(source)
-        content = (
-            b"" if isinstance(source, Mapping) else read_bytes(Path(source).expanduser(), MAX_BYTES)
+        return read_toml(
+            cls, source, "A sweep has `experiment`, fixed [settings] and a [grid] of lists."
         )
-        try:
-            if not isinstance(source, Mapping):
-                source = tomllib.loads(content.decode("utf-8-sig"))
-                _refuse_escapes(source)
-            return cls.model_validate(source)
-        except ValidationError as error:
-            problems = [f"{'.'.join(map(str, x['loc']))}: {x['msg']}" for x in error.errors()]
-            raise InputError(
-                f"{name}: {'; '.join(problems)}. A sweep has `experiment`, fixed [settings] and a "
-                "[grid] of lists."
-            ) from None
-        except ValueError as error:
-            raise InputError(
-                f"Cannot read {name}: {error}. A sweep file is TOML in UTF-8, with Windows paths "
-                "in 'single quotes'."
-            ) from error
 
     def expand(self) -> Iterator[tuple[dict[str, Any], Experiment]]:
         """Yield each distinct grid point with its experiment.
@@ -108,6 +92,27 @@ class Plan(Data):
         size = len(self.points) * math.prod(map(len, self.grid.values()))
         if size > MAX_MODELS:
             raise InputError(f"The sweep has {size:,} models; the limit is {MAX_MODELS:,}.")
+
+
+def read_toml(kind: type[Read], source: str | Path | Mapping[str, Any], form: str) -> Read:
+    """Validate a TOML file, or a mapping of the same form. `form` tells a user what it holds."""
+    name = "The settings" if isinstance(source, Mapping) else str(source)
+    content = (
+        b"" if isinstance(source, Mapping) else read_bytes(Path(source).expanduser(), MAX_BYTES)
+    )
+    try:
+        if not isinstance(source, Mapping):
+            source = tomllib.loads(content.decode("utf-8-sig"))
+            _refuse_escapes(source)
+        return kind.model_validate(source)
+    except ValidationError as error:
+        problems = [f"{'.'.join(map(str, x['loc']))}: {x['msg']}" for x in error.errors()]
+        raise InputError(f"{name}: {'; '.join(problems)}. {form}") from None
+    except ValueError as error:
+        raise InputError(
+            f"Cannot read {name}: {error}. The file must be TOML in UTF-8, with Windows paths in "
+            "'single quotes'."
+        ) from error
 
 
 def _refuse_escapes(value: object) -> None:

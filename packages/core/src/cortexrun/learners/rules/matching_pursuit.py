@@ -35,6 +35,7 @@ class MatchingPursuit(StackedLearner):
     )
     standardise = False
     saved = ("atoms", "use")
+    grid = {"active": [4, 10, 30]}
 
     active: int = Field(default=8, gt=0, le=1000, description="Atoms chosen for each sample.")
     wiring_cost: float = Field(

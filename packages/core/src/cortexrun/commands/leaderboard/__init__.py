@@ -1,0 +1,1 @@
+"""`cortex-run leaderboard`: every learner and control in every sense, on equal terms."""
