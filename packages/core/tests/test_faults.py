@@ -10,6 +10,8 @@ import signal
 import subprocess
 import sys
 import time
+import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,8 +24,8 @@ from cortexrun import InputError, Result, Table, files
 from cortexrun.arrays import read_array
 from cortexrun.reports import html as report
 from cortexrun.results import save_or_rescue
-from cortexrun.storage.added_settings import ADDED
 from cortexrun.support import cache
+from cortexrun.support.added_settings import ADDED
 
 SWEEP = {"experiment": "toy", "grid": {"seed": [0, 1]}, "selection": {"fresh_seeds": 0}}
 
@@ -279,6 +281,24 @@ def test_a_setting_added_since_a_run_takes_the_value_that_it_ran_with(toy, tmp_p
     settings = cortexrun.load(tmp_path).settings
     assert settings == earlier.settings
     assert np.array_equal(cortexrun.run(**settings).fields, earlier.fields)
+
+
+def test_a_users_own_settings_gain_none_for_sharing_a_name_with_ours(tmp_path):
+    names = "target_activation", "wiring_cost", "regulariser", "probe", "sweeps", "adaptation_ms"
+    settings = dict.fromkeys(names, 1)
+    Result("own", settings=settings).save(tmp_path, report=False)
+    assert cortexrun.load(tmp_path).settings == settings
+
+
+def test_a_stored_model_goes_on_learning_by_the_rule_that_made_it(tmp_path):
+    data = np.random.default_rng(0).laplace(size=(500, 6))
+    earlier = {"favour_strong": False, "momentum": 0.9, "relative_rate": False}
+    with warnings.catch_warnings(action="ignore"):  # that so few steps have not converged
+        model = cortexrun.fit("sparse-rbm", data, units=4, steps=5, device="cpu", **earlier)
+    stored = {name: x for name, x in model.settings.items() if name not in earlier}
+    replace(model, settings=stored).save(tmp_path / "model.safetensors")
+    loaded = cortexrun.Model.load(tmp_path / "model.safetensors")
+    assert np.array_equal(*(x.resume(data, device="cpu").filters for x in (model, loaded)))
 
 
 def test_rerun_says_whether_the_fields_and_the_stimuli_are_the_same(

@@ -19,6 +19,7 @@ from cortexrun.learners.adapters import find_learner
 from cortexrun.learners.base import Learner, Problem, Weights
 from cortexrun.learners.training import learn_across
 from cortexrun.learners.whitening import Whitening
+from cortexrun.support.added_settings import completed
 
 if TYPE_CHECKING:
     from cortexrun.learners.torch_module import Encoder
@@ -160,6 +161,7 @@ class Model:
             return {k.removeprefix(prefix): x for k, x in arrays.items() if k.startswith(prefix)}
 
         kind = find_learner(algo) if algo else registry.learners().get(header["algo"])
+        settings = completed(header["settings"])
         tensors: dict[str, Any] = {k: torch.tensor(x) for k, x in group("weights.").items()}
         weights = Weights(
             **tensors,
@@ -170,8 +172,8 @@ class Model:
         )
         return cls(
             algo=header["algo"],
-            settings=header["settings"],
-            learner=kind.build(header["settings"]) if kind else None,
+            settings=settings,
+            learner=kind.build(settings) if kind else None,
             whitening=Whitening(**group("whitening.")),
             weights=weights,
             shape=tuple(header["shape"]),

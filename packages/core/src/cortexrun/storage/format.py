@@ -15,7 +15,7 @@ from cortexrun.errors import InputError
 from cortexrun.figures import Data, Figure, FileName
 from cortexrun.findings import Findings, Score, Source, Table
 from cortexrun.lazy import np
-from cortexrun.storage.added_settings import completed
+from cortexrun.support.added_settings import completed
 from cortexrun.tables import read_table, text_columns, write_table
 
 FORMAT = 1

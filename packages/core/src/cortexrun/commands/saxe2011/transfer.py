@@ -23,7 +23,7 @@ from cortexrun.reports.claims import Claim, claims_table, judge_bound
 from cortexrun.results import Result, load
 from cortexrun.senses import sense as senses
 from cortexrun.stats import mean_interval
-from cortexrun.storage.added_settings import completed
+from cortexrun.support.added_settings import completed
 from cortexrun.sweeps.plan import Plan
 from cortexrun.sweeps.selection import FRESH_SEED_GAP, Rule, on_other_half
 from cortexrun.sweeps.trials import run_plan
