@@ -1,6 +1,7 @@
 """Noisy recordings of planted fields, and two populations against each other, in each sense."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.stats
 
@@ -91,6 +92,31 @@ def test_a_runs_fields_pass_through_no_gate_and_serve_to_compare_with(measure, t
     assert not measure("vision-rf", run.fields, probe=False).units["kept"].all()
     with pytest.raises(InputError, match="is a run of vision-rf"):
         measure("audio-a1", strfs(count=3), folder)
+
+
+def test_a_runs_fields_keep_their_own_axes_whatever_describes_another_file(measure, tmp_path):
+    hz = np.geomspace(1000, 4000, 64)
+    record = {"settings": {"experiment": "audio-a1"}, "versions": {"cortexrun": "0"}}
+    run = cortexrun.Result("run", arrays={"fields": strfs(count=5).astype("f4")}, **record)
+    run.tables["units"] = cortexrun.Table(pd.DataFrame({"unit": range(5), "reason": ""}))
+    run.geometry = {"centres_hz": hz.tolist(), "frame_s": 0.005}
+    file = run.save(tmp_path / "run", report=False) / "fields.npy"
+    assert cortexrun.run("measure", sense="audio-a1", file=file).geometry == run.geometry
+    theirs = {"centres_hz": hz.tolist(), "frame_ms": 5, "time_axis": "lag", "origin": "learned"}
+    rows = measure("audio-a1", run.fields[..., ::-1], file, **theirs).tables["against"].rows
+    assert (rows["effect"].abs() < 1e-6).all()
+    with pytest.raises(InputError, match="Leave out the flags"):
+        cortexrun.run("measure", sense="audio-a1", file=file.parent, time_axis="lag")
+
+
+def test_a_fill_value_in_a_map_is_missing_data(measure):
+    maps = recorded(gabors(count=6))
+    holes = np.random.default_rng(0).random(maps.shape) < 0.01
+    nan, filled = (
+        measure("vision-rf", np.where(holes, x, maps), probe=False) for x in (np.nan, -9999)
+    )
+    assert np.array_equal(nan.fields, filled.fields)
+    assert any("missing data: -9999." in note for note in filled.notes)
 
 
 def test_a_resting_level_changes_no_measure_of_sound_or_touch(measure):

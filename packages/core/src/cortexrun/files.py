@@ -58,6 +58,17 @@ def find_files(
     return _each_once(found, path)
 
 
+def holds_our_record(folder: Path) -> bool:
+    """Say whether a folder has a result.json that cortex-run wrote, as other programs do too."""
+    try:
+        record = (folder / "result.json").read_bytes()
+    except FileNotFoundError:
+        return False
+    except OSError as error:
+        _refuse(error)
+    return b'"versions"' in record and b'"cortexrun"' in record
+
+
 def read_bytes(path: Path, limit: int) -> bytes:
     """Return the content of a user's file of at most `limit` bytes."""
     path = user_path(path)
@@ -167,11 +178,7 @@ def _is_output(folder: Path, names: set[str]) -> bool:
         return True
     if "request.json" in names and names & {".lock", "models"}:
         return True
-    try:  # other programs write a result.json too; ours lists our version
-        record = (folder / "result.json").read_bytes() if "result.json" in names else b""
-    except OSError as error:
-        _refuse(error)
-    return b'"versions"' in record and b'"cortexrun"' in record
+    return "result.json" in names and holds_our_record(folder)
 
 
 def _each_once(files: list[Path], root: Path) -> list[Path]:

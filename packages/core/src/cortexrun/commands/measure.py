@@ -12,7 +12,7 @@ from pydantic import Field
 from cortexrun import registry
 from cortexrun.components import combine
 from cortexrun.errors import InputError
-from cortexrun.files import user_path
+from cortexrun.files import holds_our_record, user_path
 from cortexrun.findings import Source, timed
 from cortexrun.interfaces.analysis import Fields, Recording
 from cortexrun.interfaces.experiment import CellsFile, Experiment, File, Seed
@@ -23,7 +23,7 @@ from cortexrun.senses import sense as senses
 from cortexrun.senses.field_files import FieldFile, Maps
 from cortexrun.senses.populations import add_comparison
 
-_RUN_FIELDS, _RUN_RECORD = "fields.npy", "result.json"
+_RUN_FIELDS = "fields.npy"
 _FEWEST_BINS = 64  # in which noise can be told from a field
 
 Origin = Literal["auto", "recorded", "learned"]
@@ -104,16 +104,34 @@ class Measure(FieldFile, Experiment):
 
     def _population(self, name: str, origin: Origin) -> _Population:
         path, recording = user_path(name), self.part(_recording(self.sense))
+        folder = _run_folder(name)
+        if folder and origin != "recorded" and not self._describes_runs():
+            run = load(folder)
+            if _sense_of(run) == self.sense and "fields" in run.arrays:
+                return self._from_run(run, folder)
+            if path.is_dir():
+                raise InputError(
+                    f"{folder} is a run of {_sense_of(run)}, and holds no fields of {self.sense}. "
+                    "Give a run of that sense, or a file."
+                )
         if path.is_dir():
-            return self._from_run(path)
-        from_run = path.name == _RUN_FIELDS and path.with_name(_RUN_RECORD).exists()
-        reader = FieldFile(unit_axis="first") if from_run else self.part(FieldFile)
+            raise InputError(
+                f"The run {folder} is measured as it describes its own fields. Leave out the flags "
+                f"that describe fields, or give {path / _RUN_FIELDS} and all of them."
+            )
+        reader = FieldFile(unit_axis="first") if folder else self.part(FieldFile)
         maps = reader.read(path, recording)
         if origin == "auto":
             too_small = maps.values[0].size < _FEWEST_BINS
-            learned = from_run or maps.kernels or too_small or not recording.localised
+            learned = folder or maps.kernels or too_small or not recording.localised
             origin = "learned" if learned else "recorded"
         return self._prepared(maps, recording, recorded=origin == "recorded")
+
+    def _describes_runs(self) -> bool:
+        """Say whether flags describe the fields although every input is a run, and not a file."""
+        flags = _recording(self.sense).model_fields
+        given = any(getattr(self, name) != info.default for name, info in flags.items())
+        return given and all(_run_folder(name) for name in (self.file, self.against) if name)
 
     def _prepared(self, maps: Maps, recording: Recording, *, recorded: bool) -> _Population:
         recording.describe(np.zeros_like(maps.values[:1]))  # flags are refused before the work
@@ -135,19 +153,27 @@ class Measure(FieldFile, Experiment):
         account = f"{maps.account} {recording.account(geometry)}".strip()
         return _Population(fields, [account, note], columns)
 
-    def _from_run(self, folder: Path) -> _Population:
-        run = load(folder)
-        sense = run.settings.get("sense", run.settings.get("experiment"))
-        if sense != self.sense or "fields" not in run.arrays:
-            raise InputError(
-                f"{folder} is a run of {sense}, and holds no fields of {self.sense}. Give a run "
-                "of that sense, or a file."
-            )
+    def _from_run(self, run: Result, folder: Path) -> _Population:
         reasons = run.units["reason"][: len(run.fields)].items()
         absent = {int(str(unit)): reason for unit, reason in reasons if reason in denoising.REASONS}
         note = "Read {} fields of {} x {} bins from the run {}.".format(*run.fields.shape, folder)
         fields = Fields(np.array(run.fields), run.geometry, self.seed, absent=absent)
         return _Population(fields, [note], simulated=any(x.simulated for x in run.data))
+
+
+def _run_folder(name: str) -> Path | None:
+    """Return the folder that is named, or the run whose fields.npy is."""
+    path = user_path(name)
+    if path.is_dir():
+        return path
+    return path.parent if path.name == _RUN_FIELDS and holds_our_record(path.parent) else None
+
+
+def _sense_of(run: Result) -> str:
+    """Name the sense of a run's fields. Its command may be another, as in altered rearing."""
+    if run.model:
+        return str(run.sense().name)
+    return str(run.settings.get("sense", run.settings.get("experiment")))
 
 
 def _fields_file(name: str) -> str | Path:

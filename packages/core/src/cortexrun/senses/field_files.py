@@ -18,6 +18,7 @@ from cortexrun.interfaces.analysis import Recording
 from cortexrun.lazy import np
 from cortexrun.learners.base import MAX_UNITS
 from cortexrun.support.array_files import read_variable
+from cortexrun.support.fills import fill_values
 
 MAX_FIELD_VALUES = 2**28
 _LARGEST_KERNEL = 11  # pixels along a side of a convolution's weights
@@ -75,6 +76,8 @@ class FieldFile(Component):
         _check_size(path, MAX_FIELD_VALUES, (count, *largest))
         for stack in present:
             require_finite(np.where(np.isnan(stack), 0, stack), str(path))
+        fills = fill_values(np.concatenate([stack.ravel() for stack in present]))
+        stacks = [np.where(np.isin(x, fills), np.nan, x) if fills else x for x in stacks]
         values = np.concatenate([_centred(_main_maps(stack), largest) for stack in stacks])
 
         slices = max(stack.shape[1] for stack in present)
@@ -83,6 +86,8 @@ class FieldFile(Component):
         account += f", variable {found.name}." if found.name else "."
         if empty := len(stacks) - len(present):
             account += f" Empty cells: {empty}."
+        if fills:
+            account += f" Taken for missing data: {' and '.join(f'{x:g}' for x in fills)}."
         if slices > 1:
             account += f" Each has {slices} lags or colours, and is their strongest mixture."
         four_axes = not isinstance(found.values, list) and found.values.ndim == 4
