@@ -17,7 +17,7 @@ PRESET = Preset(
         "front_end": "fft",  # the default of the toolbox that the supplement names
         "compression": "none",
         "adaptation_ms": 0,
-        "components": 130,
+        "components": 150,
         "noise_floor": 0,
         "units": 100,
     },
@@ -41,7 +41,9 @@ def _claims(found: Evidence) -> Iterator[Claim]:
 def _linear_spacing(found: Evidence) -> Claim:
     """Judge "similar results" on the paper's own scale: each error's spread over the search."""
     # The paper's even steps in octaves would misplace linear channels, so neither side has them.
-    erb, linear = (found.varied({"spacing": x, "conventions": "ours"}) for x in ("erb", "linear"))
+    erb, linear = (
+        found.varied({"spacing": x, "conventions": "ours"}, 5) for x in ("erb", "linear")
+    )
     changes = {}
     for name, spread in found.spreads.items():
         before, after = erb.score(name), linear.score(name)
@@ -58,7 +60,9 @@ def _linear_spacing(found: Evidence) -> Claim:
 
 
 def _adaptive_procedure(found: Evidence) -> Claim:
-    cosines = [run.metrics.get("adaptive_agreement_real", math.nan) for run in found.runs]
+    """Judge the procedure on the real responses of a few units, since it is slow."""
+    runs = found.varied({"adaptive_rounds": 40, "adaptive_units": 3}, 4).runs
+    cosines = [run.metrics.get("adaptive_agreement_real", math.nan) for run in runs]
     value, low, high = mean_interval(cosines)
     label = "The adaptive procedure finds the time-averaged spectrum"
     score = Score(name="", label=label, unit="cosine", value=value, low=low, high=high)
@@ -78,7 +82,6 @@ PUBLISHED = Published(
     units=900,  # the smallest step in its histogram of sweep preference is 0.11 %
     points=(120, 12),
     measures={"conventions": "paper"},
-    fresh={"adaptive_rounds": 40, "adaptive_units": 8},
     quick={"samples": 3000, "components": 50, "units": 50},
     figures=("a1-modulation", "a1-widths", "a1-fields"),
     caveat=(

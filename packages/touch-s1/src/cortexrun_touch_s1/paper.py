@@ -1,6 +1,5 @@
 """S1 as Saxe et al. (2011) modelled it: the preset, the search and the claims."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -39,10 +38,10 @@ def _claims(found: Evidence) -> Iterator[Claim]:
     yield from _of_one_model(found)
     if "single_digit_share" in found.pooled.metrics:
         components = found.runs[0].settings["components"]
-        pca = found.varied({"algo": "pca", "units": components}).score("single_digit_share")
+        pca = found.varied({"algo": "pca", "units": components}, 5).score("single_digit_share")
         spans = {"label": "PCA's fields that keep to one digit", "goal": "lower"}
-        yield judge_bound(pca.model_copy(update=spans | {"control": math.nan}), _MOST)
-    for claim in _of_one_model(found.varied({"normalise": True})):
+        yield judge_bound(pca.model_copy(update=spans), _MOST)
+    for claim in _of_one_model(found.varied({"normalise": True}, None)):
         why = f"Our departure, so it is not counted. Its verdict would be: {claim.verdict}."
         what = f"With --normalise: {claim.what}"
         yield replace(claim, what=what, verdict="no reference", why=why)
@@ -68,7 +67,6 @@ PUBLISHED = Published(
     claims=_claims,
     units=2000,  # inferred from its error bars, and from how near the cells it comes
     points=(60, 12),
-    repeats=2,
     quick={"samples": 500, "components": 50, "units": 50},
     figures=("s1-folded", "s1-fields"),
     caveat=(

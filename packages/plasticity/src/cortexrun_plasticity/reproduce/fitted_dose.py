@@ -14,7 +14,7 @@ _FIRST_SEED = 10_000  # beyond all that are reported
 
 def fit_dose(study: Study, request: Reproduction) -> tuple[float, Table]:
     """Return the --share at which the main learner rises as the paper's did, and what was tried."""
-    seeds = [_FIRST_SEED + n for n in range(seed_count(request))]
+    seeds = [_FIRST_SEED + n for n in range(seed_count(study, request))]
     plan = Plan(
         experiment="plasticity",
         settings=shared(study, request) | {"algo": study.main_algo},

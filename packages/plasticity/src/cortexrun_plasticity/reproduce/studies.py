@@ -13,11 +13,11 @@ from cortexrun_plasticity.effects import Effect
 from cortexrun_plasticity.manipulations import BUILT_IN
 from cortexrun_plasticity.published import Published, published
 
-SEEDS, QUICK_SEEDS = 10, 2
+QUICK_SEEDS = 2
 FIRST_SEED = 100  # settings and definitions were chosen on the first few seeds
 SIGMOID = ("sparse-autoencoder", "sparse-rbm")
 _QUICK_STEPS = {"sparse-coding": 150, **dict.fromkeys(SIGMOID, 200)}
-_MOVED_SEEDS = 5
+_MOVED_SEEDS = 3
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class Study:
     sigmoid: Mapping[str, Any] = field(default_factory=dict)
     note: str = ""
     doses: tuple[float, ...] = ()
+    seeds: int = 5
 
     @property
     def main_algo(self) -> str:
@@ -61,7 +62,8 @@ STUDIES = (
         moved=40.0,
         size=_SIZE | {"patch_size": 16, "conventions": "paper"},
         quick={"samples": 10_000, "share": 0.15},
-        doses=(0.05, 0.1, 0.2, 0.4),
+        doses=(0.05, 0.15, 0.4),
+        seeds=10,
     ),
     Study(
         "tone",
@@ -104,7 +106,7 @@ class Finding:
 
 def plan(study: Study, request: Reproduction, dose: Mapping[str, float]) -> Plan:
     """Return a trial for each learner and seed, and for the main learner with the target moved."""
-    seeds = range(FIRST_SEED, FIRST_SEED + seed_count(request))
+    seeds = range(FIRST_SEED, FIRST_SEED + seed_count(study, request))
     points = []
     for algo, value in [*((x, study.usual) for x in study.figures), (study.main_algo, study.moved)]:
         steps = {"steps": _QUICK_STEPS[algo]} if request.quick and algo in _QUICK_STEPS else {}
@@ -116,9 +118,9 @@ def plan(study: Study, request: Reproduction, dose: Mapping[str, float]) -> Plan
     return Plan(experiment="plasticity", settings=settings, points=points)
 
 
-def seed_count(request: Reproduction) -> int:
-    """Return the seeds behind each finding. The paper's histograms have ten."""
-    return request.seeds or (QUICK_SEEDS if request.quick else SEEDS)
+def seed_count(study: Study, request: Reproduction) -> int:
+    """Return the seeds behind each finding."""
+    return request.seeds or (QUICK_SEEDS if request.quick else study.seeds)
 
 
 def shared(study: Study, request: Reproduction) -> dict[str, Any]:

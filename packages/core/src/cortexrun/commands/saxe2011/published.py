@@ -15,13 +15,13 @@ from cortexrun.results import Result
 class Evidence:
     """The fresh runs of the paper's learner at its best settings, and their pooled measures.
 
-    `varied` runs them again with some settings changed, and pools those. `spreads` holds each
+    `varied` runs them, or the first so many, again with some settings changed. `spreads` holds each
     selection score's standard deviation over the search, for a sense that standardises.
     """
 
     runs: Sequence[Result]
     pooled: Result
-    varied: Callable[[Mapping[str, Any]], Evidence]
+    varied: Callable[[Mapping[str, Any], int | None], Evidence]
     spreads: Mapping[str, float]
 
     def score(self, name: str) -> Score:
@@ -46,9 +46,8 @@ class Published:
     """The seeds on which its learner is tried at each point."""
     measures: Mapping[str, Any] = field(default_factory=dict)
     """The settings that measure as it did."""
-    fresh: Mapping[str, Any] = field(default_factory=dict)
-    """Further measures, for the winners' fresh runs alone."""
     quick: Mapping[str, Any] = field(default_factory=dict)
+    """The small sizes of a quick run."""
     figures: tuple[str, ...] = ()
     """Our figures that match its own, the main comparison first."""
     caveat: str = ""

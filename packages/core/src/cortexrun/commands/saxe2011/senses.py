@@ -87,7 +87,13 @@ def _section(sense: type[SaxeSense], request: Reproduction) -> Result:
     if not (request.quick or request.seeds):
         runs = _enough(runs, paper.units, folder)
     spreads = {name: 1 / result.metrics[f"weight_{name}"] for name in sense.selection}
-    evidence = _evidence(runs, paper.units, spreads, folder)
+
+    def varied(changes: Mapping[str, Any], seeds: int | None) -> Evidence:
+        others = _again(runs[:seeds], changes, folder)
+        return Evidence(others, pooled(others, paper.units), varied, spreads)
+
+    controls = _again(runs, {"algo": Random.name}, folder)
+    evidence = Evidence(runs, pooled(runs, paper.units, controls), varied, spreads)
     populations = {paper.algo: evidence.pooled} | {
         algo: pooled(own, paper.units) for algo, own in found.fresh.items() if algo != paper.algo
     }
@@ -121,7 +127,7 @@ def _plan(sense: type[SaxeSense], request: Reproduction) -> Plan:
         settings["half"] = "odd"
     points = [{"algo": algo} for algo in LEARNERS] if request.quick else list(_points(sense))
     seeds = request.seeds or (1 if request.quick else _FRESH_SEEDS)
-    selection = Selection(fresh_seeds=seeds, settings=dict(paper.fresh))
+    selection = Selection(fresh_seeds=seeds)
     return Plan(experiment=sense.name, settings=settings, points=points, selection=selection)
 
 
@@ -147,7 +153,6 @@ def _again(runs: Sequence[Result], changes: Mapping[str, Any], folder: Path) -> 
     """Return the runs with some settings changed. Another learner keeps only the sizes."""
     first = runs[0].settings
     kind = find_sense(first["experiment"]).specialise(first | dict(changes))
-    changes = {**kind.sweep_settings, **changes}
     points = [
         {name: x for name, x in run.settings.items() if name in kind.model_fields} | dict(changes)
         for run in runs
@@ -170,16 +175,6 @@ def _results(plan: Plan, folder: Path) -> list[Result]:
     if not results:
         raise InputError(f"{plan.experiment}: no fresh run could be fitted. {trials[0].error}")
     return results
-
-
-def _evidence(
-    runs: Sequence[Result], units: int, spreads: Mapping[str, float], folder: Path
-) -> Evidence:
-    def varied(changes: Mapping[str, Any]) -> Evidence:
-        return _evidence(_again(runs, changes, folder), units, spreads, folder)
-
-    controls = _again(runs, {"algo": Random.name}, folder)
-    return Evidence(runs, pooled(runs, units, controls), varied, spreads)
 
 
 def _learners(populations: dict[str, Result]) -> Table:

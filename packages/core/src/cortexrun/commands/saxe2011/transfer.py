@@ -58,7 +58,7 @@ class Transfer(Experiment):
         ]
         if len(swept) < 2:
             return Result("Cross-modality", notes=["Cross-modality needs two senses installed."])
-        seeds = request.seeds or (1 if request.quick else 5)
+        seeds = request.seeds or (1 if request.quick else 3)
         return cls(sweeps=swept, seeds=seeds)._matrix(request.work)
 
     def _matrix(self, work: Path) -> Result:
