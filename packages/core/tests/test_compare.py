@@ -155,3 +155,26 @@ def test_too_many_models_are_refused(tmp_path):
     saved(tmp_path / "sweep", settings={"grid": {}}, tables={"sweep": table})
     with pytest.raises(InputError, match="holds 101 models"):
         cortexrun.run("compare", runs=[tmp_path / "sweep"])
+
+
+def test_no_interval_of_a_percentage_passes_what_is_possible(tmp_path):
+    folders = [
+        saved(
+            tmp_path / f"{model}{seed}",
+            planted(value, unit="%", goal="higher"),
+            settings={"algo": model, "seed": seed},
+        )
+        for model, values in {"a": (99, 70), "b": (1, 30)}.items()
+        for seed, value in enumerate(values)
+    ]
+    tables = cortexrun.run("compare", runs=folders).tables
+    assert tables["pairs"].rows.loc[0, ["difference", "high"]].tolist() == [69, 100]
+    assert "84.50 (0 to 100)" in tables["summary"].rows.loc[0].tolist()
+
+
+def test_models_with_nothing_to_rank_are_given_no_key_to_intervals(tmp_path):
+    folders = [
+        saved(tmp_path / name, planted(1, against=name), settings={"cells": name}) for name in "ab"
+    ]
+    caption = cortexrun.run("compare", runs=folders).tables["verdicts"].caption
+    assert caption.startswith("These models have no score that can be ranked.")

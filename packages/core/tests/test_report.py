@@ -16,6 +16,7 @@ import cortexrun
 from cortexrun import InputError, Result, Score, Table
 from cortexrun.figures import Figure, Heatmap, Mosaic, Plot, Series
 from cortexrun.reports import drawing
+from cortexrun.reports.opening import opening
 
 TILES = {"fields": np.random.default_rng(0).standard_normal((6, 8, 5))}
 
@@ -169,3 +170,8 @@ def test_a_run_prints_first_how_near_the_cells_it_is_and_defines_its_terms(comma
     assert printed.splitlines()[1].startswith("These fields match the cells")
     assert "learning" not in printed
     assert all(x in " ".join(printed.split()) for x in ("L1 is the distance", "sampling floor"))
+
+
+def test_the_opening_names_a_negative_score_that_cannot_be_tested():
+    slope = Score(name="s", label="Slope", value=-1, low=-2, high=-0.5, goal=1.0, against="cats")
+    assert "Slope is -1." in " ".join(opening([slope]))

@@ -94,6 +94,8 @@ class _Errors:
     by_neuron: pd.Series | None = None
     sign: int = 1
     """-1 if the errors are the negatives of the scores."""
+    span: float = math.inf
+    """The most by which two such errors can differ."""
 
 
 def _compared(measures: Mapping[str, Mapping[str, _Errors | None]]) -> list[Difference]:
@@ -110,7 +112,9 @@ def _compared(measures: Mapping[str, Mapping[str, _Errors | None]]) -> list[Diff
         if reason or not (a and b):
             found.append(Difference(first, second, name, "not compared", reason=reason))
             continue
-        gap, low, high = _gap(a, b, tail)
+        gap, *bounds = _gap(a, b, tail)
+        span = max(a.span, b.span)
+        low, high = np.clip(bounds, -span, span).tolist()
         ends = (low, high) if a.sign > 0 else (-high, -low)
         found.append(Difference(first, second, name, verdict_of(low, high), a.sign * gap, *ends))
     return found
@@ -186,6 +190,7 @@ def _errors(runs: Sequence[Findings], name: str) -> _Errors | None:
         conditions=conditions(runs[0], scores[0]) | neurons,
         by_neuron=by_neuron,
         sign=-1 if scores[0].goal == "higher" else 1,
+        span=max(most - least for least, most in map(Score.limits, scores)),
     )
 
 

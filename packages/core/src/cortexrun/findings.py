@@ -95,6 +95,11 @@ class Score(Data):
             return abs(value - self.goal)
         return -value if self.goal == "higher" else value
 
+    def limits(self) -> tuple[float, float]:
+        """Return the least and the most that an L1 distance or a share in percent can be."""
+        most = {"L1": 2.0, "%": 100.0}.get(self.unit, math.nan)
+        return (0.0, most) if 0 <= self.value <= most else (-math.inf, math.inf)
+
     def beside(self, control: Score | None) -> Score:
         """Return the score with its random control's beside it."""
         if control is None:

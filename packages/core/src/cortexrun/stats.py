@@ -157,8 +157,13 @@ def evenly(ordered: np.ndarray, most: int) -> np.ndarray:
     return ordered[np.linspace(0, len(ordered) - 1, min(len(ordered), most)).round().astype(int)]
 
 
-def mean_interval(values: ArrayLike) -> tuple[float, float, float]:
-    """Return the mean of independent runs' values, and its 95 % t interval. NaN is left out."""
+def mean_interval(
+    values: ArrayLike, limits: tuple[float, float] = (-math.inf, math.inf)
+) -> tuple[float, float, float]:
+    """Return the mean of independent runs' values, and its 95 % t interval. NaN is left out.
+
+    The interval ends at `limits`, unless some of the values lie beyond them.
+    """
     from scipy.special import stdtrit
 
     known = np.asarray(values, dtype=float)
@@ -166,7 +171,10 @@ def mean_interval(values: ArrayLike) -> tuple[float, float, float]:
     if len(known) < 2:
         return float(known[0]) if len(known) else math.nan, math.nan, math.nan
     reach = stdtrit(len(known) - 1, 0.975) * known.std(ddof=1) / math.sqrt(len(known))
-    return float(known.mean()), float(known.mean() - reach), float(known.mean() + reach)
+    low, high = known.mean() - reach, known.mean() + reach
+    if limits[0] <= known.min() and known.max() <= limits[1]:
+        low, high = np.clip([low, high], *limits)
+    return float(known.mean()), float(low), float(high)
 
 
 def perfect_distances(cells: Histogram, units: int, seed: int) -> np.ndarray:

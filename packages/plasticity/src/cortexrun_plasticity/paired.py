@@ -149,7 +149,8 @@ def _sanity(pairs: Sequence[Pair]) -> Iterator[Score]:
     for rearing in ("normal", "altered"):
         reared = [getattr(pair, rearing) for pair in pairs]
         if first := reared[0].learned.sanity:
-            estimate = Estimate(*mean_interval([x.learned.sanity.value for x in reared]))
+            values = [x.learned.sanity.value for x in reared]
+            estimate = Estimate(*mean_interval(values, first.limits()))
             control = mean_interval([x.control.sanity.value for x in reared])[0]
             name, label = f"{rearing}_{first.name}", f"{first.label}, {rearing}"
             score = _score(name, label, estimate, control=control)

@@ -74,7 +74,7 @@ def default(info: FieldInfo) -> str:
 def options(info: FieldInfo) -> dict[str, Any]:
     """Return a setting's keywords for `add_argument`."""
     kind, shown = _alternatives(info.annotation)[0], default(info)
-    description = (info.description or "") + f" Default: {shown}." * bool(shown)
+    description = (info.description or "") + (f" Default: {shown}." if shown else "")
     found: dict[str, Any] = {"default": argparse.SUPPRESS, "help": description.replace("%", "%%")}
     if kind is bool:
         return found | {"action": argparse.BooleanOptionalAction}

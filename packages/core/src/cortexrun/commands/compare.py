@@ -15,6 +15,7 @@ from pydantic import Field
 from cortexrun.differences import Difference, Models, conditions
 from cortexrun.errors import InputError
 from cortexrun.figures import Figure, Plot, Series
+from cortexrun.files import user_path
 from cortexrun.findings import Findings, Score, Table
 from cortexrun.interfaces.experiment import Experiment, Names
 from cortexrun.lazy import pd
@@ -55,7 +56,7 @@ class Compare(Experiment):
     )
 
     def run(self) -> Result:
-        runs = list(_opened([Path(x).expanduser() for x in self.runs]))
+        runs = list(_opened([user_path(x) for x in self.runs]))
         groups = _by_model(runs)
         by_chance = len(groups) == 1 < len(runs) <= MAX_MODELS
         groups = [[run] for run in runs] if by_chance else groups
@@ -189,7 +190,7 @@ def _mean(by_seed: Sequence[Score | None], first: Score) -> Score:
 
     def over_seeds(part: str) -> tuple[float, float, float]:
         values = [getattr(score, part, math.nan) for score in by_seed]
-        return mean_interval([] if any(map(math.isnan, values)) else values)
+        return mean_interval([] if any(map(math.isnan, values)) else values, first.limits())
 
     if len(by_seed) == 1:
         return first

@@ -20,7 +20,8 @@ def opening(scores: Sequence[Score]) -> list[str]:
 def _nearness(scores: Sequence[Score]) -> Iterator[str]:
     near = [x for x in scores if x.fits_cells()]
     far = [x for x in scores if x.fits_cells() is False]
-    untested = [x for x in scores if x.against and x.fits_cells() is None and x.value >= 0]
+    measured = [x for x in scores if not math.isnan(x.value)]
+    untested = [x for x in measured if x.against and x.fits_cells() is None]
     if near or far:
         more = f" For {len(untested)} more, that noise is unknown." if untested else ""
         yield (

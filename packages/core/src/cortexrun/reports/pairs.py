@@ -14,9 +14,10 @@ from cortexrun.reports import display
 _MOST_PAIRS_SHOWN = 120
 _KEY = (
     "A verdict is on the first model against the second. It is undecided where the interval of "
-    "their difference includes zero. The intervals cover seeds, units and, where their number is "
-    "known, cells, and are widened so that all {count} hold at once with 95 % confidence."
+    "their difference includes zero. The 95 % intervals cover seeds, units and, where their "
+    "number is known, cells."
 )
+_TOGETHER = " They are widened so that all {count} hold at once with that confidence."
 
 
 def pair_tables(
@@ -30,7 +31,8 @@ def pair_tables(
     labels = {score.name: display.labelled(score) for score in scores}
     pairs = by_pair(found)
     caption = key(found)
-    if any(len(runs) == 1 for runs in models.values()):
+    compared = any(not x.reason for x in found)
+    if compared and any(len(runs) == 1 for runs in models.values()):
         caption += " One seed cannot show how far whole runs vary, so run several to be sure."
     if len(pairs) == 1:
         title = f"{title}: {found[0].first} against {found[0].second}"
@@ -57,7 +59,10 @@ def by_pair(found: Sequence[Difference]) -> dict[tuple[str, str], list[Differenc
 
 def key(found: Sequence[Difference]) -> str:
     """Explain the verdicts of differences that were judged together."""
-    return _KEY.format(count=sum(not x.reason for x in found))
+    count = sum(not x.reason for x in found)
+    if not count:
+        return "These models have no score that can be ranked."
+    return _KEY + (_TOGETHER.format(count=count) if count > 1 else "")
 
 
 def interval_cells(difference: Difference) -> dict[str, Any]:
