@@ -5,11 +5,10 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Sequence
 from importlib.resources import files
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from cortexrun import Corpus, InputError, Source
-from cortexrun.files import download, file_corpus, find_files
+from cortexrun.files import download, file_corpus, find_files, user_path
 from cortexrun.toolkit import Entry, cached, code_checksum, in_threads
 
 if TYPE_CHECKING:
@@ -65,7 +64,7 @@ def resolve(source: str) -> Corpus:
         url, known_hash, citation = NAMED_SETS[source]
         folder = download(url, known_hash, source, unpack=True)
         return file_corpus(source, find_files(folder, SUFFIXES, "recordings"), citation)
-    path = Path(source).expanduser()
+    path = user_path(source)
     if not source or not path.exists():
         raise InputError(
             f"--data {source} does not exist. Give a folder of recordings, a file, or one of "

@@ -15,6 +15,7 @@ from cortexrun import hardware
 from cortexrun.arrays import as_samples
 from cortexrun.commands.sweep import SweepOptions
 from cortexrun.errors import InputError
+from cortexrun.files import user_path
 from cortexrun.interfaces.experiment import Device, Seed, build
 from cortexrun.lazy import np
 from cortexrun.learners.adapters import as_learner, find_learner
@@ -48,7 +49,7 @@ def sweep(
     **options: Any,
 ) -> Result:
     """Run or resume a sweep, from its file or a mapping of the same form, in the folder `out`."""
-    folder = Path(out).expanduser()
+    folder = user_path(out)
     return SweepOptions.build(options).run_plan(Plan.read(plan), folder, overwrite=overwrite)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from cortexrun import registry
 from cortexrun.errors import InputError
+from cortexrun.files import user_path
 from cortexrun.findings import Findings, timed
 from cortexrun.learners.model import Model
 from cortexrun.storage import atomic
@@ -69,14 +70,14 @@ class Result(Findings):
 
     def save(self, folder: str | Path, *, overwrite: bool = False, report: bool = True) -> Path:
         """Write the run folder, which appears whole or not at all, and return its path."""
-        folder = Path(folder).expanduser()
+        folder = user_path(folder)
         atomic.publish(partial(_write, self, report=report), folder, overwrite=overwrite)
         return folder
 
 
 def load(folder: str | Path) -> Result:
     """Open a run folder. No code in it is run."""
-    folder = Path(folder).expanduser()
+    folder = user_path(folder)
     record = read_record(folder)
     return Result(
         **vars(read_findings(folder, record)),

@@ -7,11 +7,11 @@ import os
 import re
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 from cortexrun import registry
 from cortexrun.cli.arguments import Output, given_settings, summaries
 from cortexrun.errors import InputError
+from cortexrun.files import user_path
 from cortexrun.interfaces.experiment import build
 from cortexrun.reports.display import print_result
 
@@ -57,7 +57,7 @@ def _dispatch(arguments: list[str]) -> None:
         settings = given_settings(command, rest)
         output = Output.build({x: settings.pop(x) for x in Output.model_fields if x in settings})
         experiment = build(command, settings)
-        out = Path(output.out or experiment.default_folder()).expanduser()
+        out = user_path(output.out or experiment.default_folder())
         result = experiment.perform(out, overwrite=output.overwrite)
         print_result(result)
         print(f"Report: {out / 'report.html'}")

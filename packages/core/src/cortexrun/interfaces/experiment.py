@@ -15,6 +15,7 @@ from pydantic import BeforeValidator, Field
 from cortexrun import hardware, registry
 from cortexrun.components import Component, as_fields, flag
 from cortexrun.errors import InputError
+from cortexrun.files import user_path
 from cortexrun.findings import Source
 from cortexrun.results import Result, save_or_rescue
 from cortexrun.storage.atomic import require_free
@@ -109,7 +110,7 @@ class Experiment(Component):
         with hardware.full_precision():
             if out is None:
                 return self.stamped(self.run())
-            return self.run_into(Path(out).expanduser(), overwrite=overwrite)
+            return self.run_into(user_path(out), overwrite=overwrite)
 
     def run_into(self, folder: Path, *, overwrite: bool) -> Result:
         """Run it, and save the result in a folder that was found free before the work began."""

@@ -13,6 +13,7 @@ from cortexrun import hardware, registry
 from cortexrun.arrays import as_samples, require_axis_order
 from cortexrun.errors import InputError, LearningError
 from cortexrun.figures import Figure, Mosaic
+from cortexrun.files import user_path
 from cortexrun.findings import Findings
 from cortexrun.lazy import np, torch
 from cortexrun.learners.adapters import find_learner
@@ -143,7 +144,7 @@ class Model:
             "own_encoder": weights.encoder is not None,
         }
         arrays = {name: np.asarray(x, order="C") for name, x in arrays.items()}
-        Path(path).expanduser().write_bytes(save(arrays, {"cortexrun": json.dumps(header)}))
+        user_path(path).write_bytes(save(arrays, {"cortexrun": json.dumps(header)}))
 
     @classmethod
     def load(cls, path: str | Path, algo: str | None = None) -> Model:
@@ -151,7 +152,7 @@ class Model:
         from safetensors import SafetensorError, safe_open
 
         try:
-            with safe_open(Path(path).expanduser(), "numpy") as file:
+            with safe_open(user_path(path), "numpy") as file:
                 header = json.loads((file.metadata() or {})["cortexrun"])
                 arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         except (OSError, SafetensorError, KeyError, ValueError) as error:

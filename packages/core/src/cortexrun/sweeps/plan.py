@@ -97,9 +97,7 @@ class Plan(Data):
 def read_toml(kind: type[Read], source: str | Path | Mapping[str, Any], form: str) -> Read:
     """Validate a TOML file, or a mapping of the same form. `form` tells a user what it holds."""
     name = "The settings" if isinstance(source, Mapping) else str(source)
-    content = (
-        b"" if isinstance(source, Mapping) else read_bytes(Path(source).expanduser(), MAX_BYTES)
-    )
+    content = b"" if isinstance(source, Mapping) else read_bytes(Path(source), MAX_BYTES)
     try:
         if not isinstance(source, Mapping):
             source = tomllib.loads(content.decode("utf-8-sig"))
