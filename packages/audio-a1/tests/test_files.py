@@ -50,6 +50,16 @@ def test_a_tagged_file_is_whole_and_a_cut_one_is_refused(record, suffix):
         draw(path)
 
 
+@pytest.mark.parametrize("suffix", ["wav", "aiff"])
+def test_zeros_after_the_stated_length_are_padding(record, suffix):
+    path = record(f"a.{suffix}", 1, RATE)
+    path.write_bytes(path.read_bytes() + bytes(100_000))
+    assert seconds_of(path) == 1
+    path.write_bytes(path.read_bytes() + b"\1\2" * 100)
+    with pytest.raises(InputError, match="holds more than its header says"):
+        draw(path)
+
+
 @pytest.mark.parametrize("suffix", ["wav", "aiff", "w64", "rf64", "caf"])
 @pytest.mark.parametrize("joined", [False, True])
 def test_sound_beyond_the_stated_length_is_refused(record, suffix, joined):
@@ -225,3 +235,9 @@ def test_fill_values_are_located(record, value, samples, subtype):
 )
 def test_loud_sound_is_not_taken_for_fill_values(record, wave):
     assert draw(record("a.wav", wave, RATE, subtype="FLOAT"), max_silent_share=0.9).values.any()
+
+
+def test_a_future_that_leaves_no_past_is_refused_before_any_sound_is_read(monkeypatch):
+    monkeypatch.setattr(Sounds, "sample", lambda *_: pytest.fail("sound was sampled"))
+    with pytest.raises(InputError, match="--future 25 leaves no past"):
+        cortexrun.run("audio-a1", algo="temporal-prediction", future=25)

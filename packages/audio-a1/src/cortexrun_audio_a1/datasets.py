@@ -94,8 +94,8 @@ class Sounds(Dataset):
     def directions(self) -> int:
         return self.channels * self.frames
 
-    def planned(self, corpus: Corpus, count: int) -> tuple[int, int]:
-        return count, self.directions()
+    def planned(self, corpus: Corpus, count: int) -> tuple[int, tuple[int, int]]:
+        return count, (self.channels, self.frames)
 
     def corpus(self, source: str) -> Corpus:
         corpus = sources.resolve(source)

@@ -52,7 +52,8 @@ def fault_in_chunks(file: BinaryIO, layout: Layout) -> str | None:
         name, size = header.unpack(file.read(header.size))
         following = position + header.size + size - layout.header_in_size
         if sound_passed:
-            if name.startswith(b"ID3") or end - position <= _TAG_BYTES:
+            is_tag = name.startswith(b"ID3") or end - position <= _TAG_BYTES
+            if is_tag or _only_zeros(file, position):
                 return None
             if name in _LAYOUTS or not re.fullmatch(rb"[\w -]{4}", name) or following > end + 1:
                 return UNDERSTATED
@@ -68,6 +69,12 @@ def fault_in_chunks(file: BinaryIO, layout: Layout) -> str | None:
             sound_passed = True
         position = max(following + -following % layout.alignment, position + 1)
     return None
+
+
+def _only_zeros(file: BinaryIO, start: int) -> bool:
+    """Say whether the file is padding from `start` on, as recorders that reserve space leave it."""
+    file.seek(start)
+    return not any(block.strip(b"\0") for block in iter(lambda: file.read(2**16), b""))
 
 
 def _stands_for_unknown(size: int) -> bool:

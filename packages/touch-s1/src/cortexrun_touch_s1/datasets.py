@@ -119,10 +119,11 @@ class ContactMaps(MapSettings, Dataset):
         """Return the same dataset with two adjacent digits joined; 1 is the thumb."""
         return self.build(self.settings() | {"fused": f"{first}-{second}"})
 
-    def planned(self, corpus: Corpus, count: int) -> tuple[int, int] | None:
+    def planned(self, corpus: Corpus, count: int) -> tuple[int, tuple[int, int]] | None:
+        shape = self.map_size, self.map_size
         if isinstance(corpus, GlovePhotographs):
-            return min(count, len(corpus.files)), self.map_size**2
-        return None if corpus.files else (count, self.map_size**2)
+            return min(count, len(corpus.files)), shape
+        return None if corpus.files else (count, shape)
 
     def stimuli(self, corpus: Corpus, seed: int) -> Iterator[Stimulus]:
         yield from _stimuli(corpus, self.draw(corpus, None, seed))

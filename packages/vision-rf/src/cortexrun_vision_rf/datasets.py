@@ -61,8 +61,8 @@ class Images(Dataset):
         """Return a patch's pixels, less one for a mean that may have been removed."""
         return self.patch_size**2 - 1
 
-    def planned(self, corpus: Corpus, count: int) -> tuple[int, int]:
-        return count, self.patch_size**2
+    def planned(self, corpus: Corpus, count: int) -> tuple[int, tuple[int, int]]:
+        return count, (self.patch_size, self.patch_size)
 
     def corpus(self, source: str) -> Corpus:
         """Resolve a folder, a file or a named set. A name wins: write ./NAME for a folder."""

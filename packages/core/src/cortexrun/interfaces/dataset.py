@@ -94,8 +94,8 @@ class Dataset(Component):
         """Return the most directions along which samples can vary, if the settings decide that."""
         return None
 
-    def planned(self, corpus: Corpus, count: int) -> tuple[int, int] | None:
-        """Return the most samples that `sample` gives, and the features of each, if known unread.
+    def planned(self, corpus: Corpus, count: int) -> tuple[int, tuple[int, int]] | None:
+        """Return the most samples that `sample` gives, and the shape of each, if known unread.
 
         A run then refuses sizes that cannot work before any sample is drawn.
         """

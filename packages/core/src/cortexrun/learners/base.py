@@ -87,6 +87,9 @@ class Learner(Component):
             )
         return None
 
+    def check_shape(self, shape: tuple[int, ...]) -> None:
+        """Raise an InputError if these settings cannot work with samples of this shape."""
+
     def can_resume(self) -> bool:
         """Say whether `learn` goes on from `Problem.start`."""
         return False

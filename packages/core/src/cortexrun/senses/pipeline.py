@@ -53,6 +53,8 @@ class Pipeline:
         """Take the four steps in turn."""
         if self.whitening.components and (why := self.learner.refusal(self.whitening.components)):
             raise InputError(why)
+        if plan := self.training_set.planned():
+            self.learner.check_shape(plan[1])
         prepared = self.prepare()
         fitted = self.fit(prepared)
         found = self.measure(fitted)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -89,23 +90,31 @@ class TrainingSet:
             self._latest = {key: self._whitened(settings, device)}
         return self._latest[key]
 
-    def check_sizes(self, settings: WhiteningSettings) -> None:
-        """Refuse, before the samples are drawn, sizes that no samples could be whitened with."""
+    def planned(self) -> tuple[int, tuple[int, int]] | None:
+        """Return the most samples that will be drawn, and the shape of each, if known unread."""
         plans = [plan for x in self.corpora if (plan := self.dataset.planned(x, self.count))]
         if len(plans) < len(self.corpora):
+            return None
+        each, shape = min(plans)  # corpora are sampled equally
+        return each * len(plans), shape
+
+    def check_sizes(self, settings: WhiteningSettings) -> None:
+        """Refuse, before the samples are drawn, sizes that no samples could be whitened with."""
+        if not (plan := self.planned()):
             return
-        each, features = min(plans)  # corpora are sampled equally
-        if min(each * len(plans), features) > MAX_SIDE:
+        samples, features = plan[0], math.prod(plan[1])
+        if min(samples, features) > MAX_SIDE:
             raise InputError(
                 f"--samples {self.count}: with over {MAX_SIDE:,} samples, each may have at most "
                 f"{MAX_SIDE:,} features, and these have {features:,}. Give --samples "
-                f"{MAX_SIDE // len(plans)} at most, or make them smaller, as --map-size does."
+                f"{MAX_SIDE // len(self.corpora)} at most, or make them smaller, as --map-size "
+                "does."
             )
-        most = min(each * len(plans) - 1, features)
+        most = min(samples - 1, features)
         for name in ("components", "noise_floor"):
             if (value := getattr(settings, name) or 0) > most:
                 raise InputError(
-                    f"{flag(name)} {value}: {each * len(plans):,} samples of {features:,} features "
+                    f"{flag(name)} {value}: {samples:,} samples of {features:,} features "
                     f"vary along at most {most} directions. Lower it to {most} or less."
                 )
 

@@ -40,14 +40,17 @@ class TemporalPrediction(StackedLearner):
     batch_size: int = batch_field(512)
     learning_rate: float = Field(default=0.003, gt=0, description="Step size of Adam.")
 
-    def start(self, stack: Stack) -> State:
-        frames = stack.problem.shape[-1]
+    def check_shape(self, shape: tuple[int, ...]) -> None:
+        frames = shape[-1]
         if self.future >= frames:
             raise InputError(
                 f"--future {self.future} leaves no past: a sample has {frames} frames along its "
                 f"last axis. The largest value that works is {frames - 1}."
             )
-        segments = receptor_maps(stack)[1].unflatten(2, (-1, frames))
+
+    def start(self, stack: Stack) -> State:
+        self.check_shape(stack.problem.shape)
+        segments = receptor_maps(stack)[1].unflatten(2, (-1, stack.problem.shape[-1]))
         past, future = past_and_future(segments, self.future)
         parameters = {
             "synapses": stack.normal(self.units, past.shape[2]) * 0.1 / past.shape[2] ** 0.5,
