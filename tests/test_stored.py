@@ -82,3 +82,12 @@ def test_a_released_sweeps_winners_are_complete_enough_to_transfer():
     _, winners = Transfer.model_construct(sweeps=[STORED / "sweep"])._read()
     settings = winners["touch-s1"]["ica"] | {"seed": 1000}
     assert {"experiment": "touch-s1"} | settings == cortexrun.load(STORED / WINNER).settings
+
+
+def test_the_two_rearings_of_a_run_are_of_one_sense():
+    normal, altered = (STORED / "plasticity" / name for name in ("normal", "altered"))
+    found = cortexrun.run("compare", runs=[normal, altered]).tables["pairs"].rows
+    assert (found["verdict"] != "not compared").any()
+    sense = cortexrun.load(normal).settings["experiment"]
+    measured = cortexrun.run("measure", sense=sense, file=altered)
+    assert np.array_equal(measured.fields, cortexrun.load(altered).fields)

@@ -66,7 +66,7 @@ def conditions(run: Findings, score: Score) -> dict[str, str]:
     given = _REFERENCE_SETTINGS + (() if named else ("cells",))
     texts = {name: str(settings[name]) for name in given if settings.get(name)}
     return {
-        "sense": str(settings.get("sense") or settings.get("experiment")),
+        "sense": run.sense_name(),
         "record": "" if named else "without its cells named",
         "cells": score.against,
         "goal": f"{score.goal} {score.unit}",

@@ -197,6 +197,10 @@ class Findings:
         """A row per unit, kept or not."""
         return self.tables["units"].rows
 
+    def sense_name(self) -> str:
+        """Name the sense whose measures these are or, if they are of none, the command."""
+        return str(self.settings.get("sense") or self.settings.get("experiment"))
+
     def shows_simulated(self, figure: Figure) -> bool:
         """Say whether one of this result's figures is made from simulated data."""
         return any(x.simulated for x in self.data) if figure.simulated is None else figure.simulated

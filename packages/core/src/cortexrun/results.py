@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import secrets
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -67,6 +68,12 @@ class Result(Findings):
             if dataset and (sense is kind or dataset.model_fields.keys() <= self.settings.keys()):
                 return sense
         raise InputError(f"The sense of {self.title!r} is not installed. Install its package.")
+
+    def sense_name(self) -> str:
+        if self.model:
+            with suppress(InputError):  # its package need not be installed
+                return str(self.sense().name)
+        return super().sense_name()
 
     def save(self, folder: str | Path, *, overwrite: bool = False, report: bool = True) -> Path:
         """Write the run folder, which appears whole or not at all, and return its path."""

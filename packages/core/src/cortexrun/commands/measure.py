@@ -107,12 +107,12 @@ class Measure(FieldFile, Experiment):
         folder = _run_folder(name)
         if folder and origin != "recorded" and not self._describes_runs():
             run = load(folder)
-            if _sense_of(run) == self.sense and "fields" in run.arrays:
+            if run.sense_name() == self.sense and "fields" in run.arrays:
                 return self._from_run(run, folder)
             if path.is_dir():
                 raise InputError(
-                    f"{folder} is a run of {_sense_of(run)}, and holds no fields of {self.sense}. "
-                    "Give a run of that sense, or a file."
+                    f"{folder} is a run of {run.sense_name()}, and holds no fields of "
+                    f"{self.sense}. Give a run of that sense, or a file."
                 )
         if path.is_dir():
             raise InputError(
@@ -167,13 +167,6 @@ def _run_folder(name: str) -> Path | None:
     if path.is_dir():
         return path
     return path.parent if path.name == _RUN_FIELDS and holds_our_record(path.parent) else None
-
-
-def _sense_of(run: Result) -> str:
-    """Name the sense of a run's fields. Its command may be another, as in altered rearing."""
-    if run.model:
-        return str(run.sense().name)
-    return str(run.settings.get("sense", run.settings.get("experiment")))
 
 
 def _fields_file(name: str) -> str | Path:
