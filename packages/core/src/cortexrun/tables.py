@@ -149,7 +149,7 @@ def _cells(
         raise InputError(f"{path} has two columns called {twice}. Remove one.")
     entries: dict[str, dict[int, str]] = {name: {} for name in known if name in header}
     rows = {}
-    for line, row in _records(path, text, delimiter, top, titles):
+    for line, row in _records(path, text, delimiter, top, titles, MAX_ROWS):
         record = dict(zip(header, row, strict=False))
         if (kept := record.get("kept", "")).lower() not in _KEPT:
             raise InputError(f"{path}, line {line}: kept is {kept!r}. Write True or False.")
@@ -212,7 +212,7 @@ def _header(path: Path, text: str, known: Collection[str]) -> tuple[str, int, li
 
 
 def _records(
-    path: Path, text: str, delimiter: str, top: int, titles: list[str], most: int = MAX_ROWS
+    path: Path, text: str, delimiter: str, top: int, titles: list[str], most: int
 ) -> Iterator[tuple[int, list[str]]]:
     """Yield the rows below the header that could be cells."""
     for line, row in _rows(path, text, delimiter):
