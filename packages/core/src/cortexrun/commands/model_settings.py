@@ -65,7 +65,7 @@ class ModelSettings(Component):
                 raise InputError(f"{label} is a run of {own.name}, not of {self.sense}.")
             found = own.subject(run, layers or ("rate",))
             sources = [*self.model_sources(), *run.data]
-            return replace(found, label=label, sources=sources, device=device)  # type: ignore[no-any-return]
+            return replace(found, label=label, sources=sources, device=device)
         module, layers = network.prepared(self._module(), device), layers or (OUTPUT,)
         channels, layouts = network.inspect(
             module, label, layers, presentation, self.channel_axis, device

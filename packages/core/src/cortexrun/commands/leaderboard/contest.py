@@ -64,12 +64,12 @@ class Contest:
     seeds: Sequence[int]
     folder: Path
 
-    def candidates(self, algo: str) -> list[Point]:
+    def candidates(self, algo: str) -> Sequence[Point]:
         """Return a learner's default settings, and then a random draw from those around them."""
         learner = find_learner(algo)
         usual = build(self.sense.name, {**self.shared, "algo": algo}).settings()
         least = self.units if learner.needs_white_data else 1
-        first = {"algo": algo, "units": self.units}
+        first: dict[str, Any] = {"algo": algo, "units": self.units}
         axes = {name: list(values) for name, values in learner.grid.items()}
         if components := usual["components"]:
             first["components"] = max(components, least)
