@@ -70,6 +70,8 @@ def test_an_energy_model_is_complex_and_is_scored_against_complex_cells_alone(v1
     assert units["f1_over_f0"].max() < 0.05
     assert units["kept"].all()
     assert units["nx"].isna().all()
+    assert units[["field_row_px", "field_column_px"]].to_numpy() == pytest.approx(16, abs=0.3)
+    assert units["field_width_px"].to_numpy() == pytest.approx(3 * 6**0.5, rel=0.1)
     assert v1.metrics["energy.simple_percent"] == 0
     assert "energy.complex_circular_variance_l1" in v1.metrics
     assert not {"energy.circular_variance_l1", "energy.mean_l1"} & set(v1.metrics)

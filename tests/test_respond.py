@@ -10,6 +10,7 @@ from torch import nn
 import cortexrun
 from cortexrun import InputError
 from cortexrun.toolkit import ModelSettings, combine, senses
+from cortexrun_audio_a1 import gammatonegram
 
 STORED = Path(__file__).parent / "stored" / "format-1"
 RNG = np.random.default_rng(0)
@@ -44,6 +45,23 @@ def test_a_run_hears_an_onset_in_its_own_frame_at_any_rate_and_level():
         assert np.argmax(np.abs(drive - drive[:, :1]).max(axis=0) > 0.05) == 20
     with pytest.raises(InputError, match="rate=44100"):
         run.respond(wave)
+
+
+def test_a_plain_gammatonegram_is_refused_and_the_receptors_output_is_not():
+    run, wave = cortexrun.load(STORED / "audio-a1"), 0.1 * RNG.normal(size=20_000)
+    plain = gammatonegram(wave, 20_000, channels=16)
+    with pytest.raises(InputError, match=r"result\.respond"):
+        run.model.transform(np.stack([plain[:, start : start + 6] for start in range(50)]))
+    heard = run.respond(wave, rate=20_000, layer="receptors")[..., 44:50]
+    expected = run.respond(wave, rate=20_000)[..., 49]
+    assert run.model.transform(heard) == pytest.approx(expected, abs=1e-5)
+    assert run.model.transform(RNG.random((9, 16, 6))).shape == (9, 6)
+
+
+def test_a_sense_with_no_presentation_says_that_it_cannot_respond(monkeypatch):
+    monkeypatch.setattr(senses()["touch-s1"], "presentation", None)
+    with pytest.raises(InputError, match="cannot be shown raw stimuli"):
+        cortexrun.load(STORED / "touch-s1").respond(np.ones((1, 20, 20)))
 
 
 def test_a_run_feels_maps_as_it_felt_those_that_it_learned_from():

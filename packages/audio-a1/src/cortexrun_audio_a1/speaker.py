@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -97,6 +98,31 @@ class Speaker(Presentation):
         le=30,
         description="Length of each sound with which a network is tried.",
     )
+
+    @classmethod
+    def check_samples(cls, settings: Mapping[str, Any], mean: np.ndarray, samples: Any) -> None:
+        """Refuse segments of a plain gammatonegram, if the run compressed or adapted its own.
+
+        They are never negative, and neighbouring channels overlap. Adaptation would have left many
+        bins at zero or below, and compression would have raised faint ones.
+        """
+        values = as_numpy(samples[:256])
+        if not values.size or values.size != len(values) * mean.size or not values.min() >= 0:
+            return
+        values = values.reshape(-1, *mean.shape).astype(float)
+        smooth = np.square(np.diff(values, axis=1)).mean() < values.var()
+        about_mean = np.linalg.norm(values.mean(axis=0) - mean) < 0.5 * np.linalg.norm(mean)
+        if not smooth or about_mean:
+            return
+        sounding = values.swapaxes(1, 2)[values.any(axis=1)]
+        unadapted = settings["adaptation_ms"] and (sounding > 0).mean() > 0.99
+        faint = settings["compression"] == "log" and values.max() < 0.05 * mean.mean()
+        if unadapted or faint:
+            raise InputError(
+                "These look like segments of a plain gammatonegram, but this run learned from "
+                "levelled, compressed and adapted sound. Give the waveform to "
+                "`result.respond(wave, rate=...)`, which does all of that."
+            )
 
     def extent(self) -> tuple[int, ...]:
         return (round(self.seconds * self.rate),)

@@ -56,6 +56,14 @@ class Result(Findings):
         responses = subject.respond(stimuli, rate=rate, level=level)[layer]
         return responses.to(stimuli.device) if hasattr(stimuli, "detach") else responses.numpy()
 
+    def guard_model(self) -> None:
+        """Have the model's `transform` refuse what this run's sense knows to be no sample."""
+        kind = registry.experiments().get(self.settings.get("experiment", ""))
+        if self.model and kind and getattr(kind, "presentation", None):
+            mean = self.model.whitening.mean.reshape(self.model.shape)
+            check = partial(kind.presentation.check_samples, dict(self.settings), mean)
+            self.model = replace(self.model, check=check)
+
     def sense(self) -> Any:
         """Return the Sense class whose stimuli this result's model learned from."""
         if self.model is None:
@@ -86,11 +94,13 @@ def load(folder: str | Path) -> Result:
     """Open a run folder. No code in it is run."""
     folder = user_path(folder)
     record = read_record(folder)
-    return Result(
+    result = Result(
         **vars(read_findings(folder, record)),
         model=Model.load(folder / MODEL) if record.model else None,
         children={name: load(folder / name) for name in record.children},
     )
+    result.guard_model()
+    return result
 
 
 def save_or_rescue(result: Result, folder: Path, *, overwrite: bool = False) -> None:

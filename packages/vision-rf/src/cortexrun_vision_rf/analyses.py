@@ -192,6 +192,7 @@ class V1Protocol(PixelScale, Contrast, Protocol):
         "half_bandwidth_deg": "Half bandwidth (deg)",
         "grating_sf_cycles_per_px": "Best frequency (cycles/pixel)",
         "suppression_index": "Suppression index",
+        "field_width_px": "Field width (pixels)",
     }
 
     size_units: int = Field(

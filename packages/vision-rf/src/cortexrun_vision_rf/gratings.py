@@ -15,6 +15,8 @@ from cortexrun_vision_rf.widths import first_fall
 
 ORIENTATIONS_DEG = np.arange(0.0, 180.0, 7.5)
 _STEPS_PER_OCTAVE = 3
+# Just under the Nyquist limit, and such that no period is a whole number of a network's strides.
+_FINEST = 0.47
 _PHASES = 7  # An odd number samples a rectified cycle twice as finely as an even one.
 _FINER = 3  # Curves are read at so many points for each step between gratings.
 _CRITERION = 0.5**0.5  # Both studies read their widths at 0.707 of the peak.
@@ -53,7 +55,7 @@ def drifting(
 
 
 def probe(display: Display) -> dict[str, Tuning]:
-    """Fill the screen with gratings, from half a cycle per field to the Nyquist limit.
+    """Fill the screen with gratings, from half a cycle per field to near the Nyquist limit.
 
     A rate is the response above that to a blank, plus any spontaneous rate, and never negative.
     """
@@ -74,7 +76,7 @@ def probe(display: Display) -> dict[str, Tuning]:
 
 def _frequencies(field_px: int) -> np.ndarray:
     steps = np.arange(round(_STEPS_PER_OCTAVE * np.log2(field_px)), -1, -1)
-    return 0.5 / 2 ** (steps / _STEPS_PER_OCTAVE)
+    return _FINEST / 2 ** (steps / _STEPS_PER_OCTAVE)
 
 
 def _all_gratings(shape: tuple[int, ...], field_px: int) -> Iterator[Tensor]:
@@ -195,15 +197,17 @@ def tuning_measures(tuning: Tuning, curves: Curves) -> dict[str, np.ndarray]:
     sides = by_frequency[best[0][:, None, None], index]
     octaves = _fall(sides).sum(axis=1) * step_octaves
     peak_octaves = _vertex(sides[:, 0, 1], sides[:, 1, 1]) * step_octaves
-    peak_turn = _vertex(by_orientation[:, -1], by_orientation[:, 1]) * turns[1]
+    # The middle of the two flanks is surer than the top of a broad curve.
+    flanks = turns[1] * _fall(both_ways)
+    peak_turn = flanks.clip(max=180) @ [0.5, -0.5]
     measures = {
         "circular_variance": 1 - np.abs(resultant) / by_orientation.sum(axis=1),
-        "half_bandwidth_deg": np.minimum(turns[1] * _fall(both_ways).mean(axis=1), 180),
+        "half_bandwidth_deg": np.minimum(flanks.mean(axis=1), 180),
         "orthogonal_to_preferred": by_orientation[:, len(turns) // 2],
         "sf_selectivity": np.where(np.isfinite(octaves), 100 / 2**octaves, np.nan),
         "f1_over_f0": np.abs(tuning.f1[best]) / np.where(silent, 1, tuning.f0[best]),
         "grating_orientation_deg": (best_deg + peak_turn) % 180,
-        "grating_sf_cycles_per_px": np.minimum(frequencies[peak] * 2**peak_octaves, 0.5),
+        "grating_sf_cycles_per_px": np.minimum(frequencies[peak] * 2**peak_octaves, _FINEST),
     }
     return {name: np.where(silent, np.nan, values) for name, values in measures.items()}
 

@@ -22,7 +22,7 @@ TUNING = {
     "sf_selectivity": "Frequency index (0 to 100)",
 }
 CELL_COLUMNS = (*TUNING, "f1_over_f0", "grating_orientation_deg", "orientation_deg")
-FEWEST_UNITS = 5  # of a class that is scored although the other class has more
+FEWEST_UNITS = 10  # of a class that is scored although the other class has more
 _PEAK_AXIS = "Parafoveal peak (cycles/deg)"
 
 Columns = Mapping[str, "np.ndarray"]
@@ -130,6 +130,8 @@ def _of_class(kind: str, units: Columns, scale: float, cells: Columns) -> list[_
         )
         for column, axis in TUNING.items()
     ]
+    if math.isnan(scale):  # no linear field could give a pixel its visual angle
+        return items
     peaks = 60 * units["grating_sf_cycles_per_px"][ours] / scale
     published = physiology.parafoveal_peak_sf(kind)
     return [*items, _Comparison("parafoveal_peak_sf", _PEAK_AXIS, peaks, published)]

@@ -27,6 +27,7 @@ COMPLEX = "the unit is complex"
 _BACKGROUNDS = 96  # pairs of them, from which each unit takes the two that drive it best
 _FEWEST_FIELDS = 5  # of which histograms are drawn
 _LEAST_SIDE_PX = 16
+_MOST_TILES = 100
 
 
 @dataclass(frozen=True)
@@ -147,8 +148,27 @@ def measured(
     maps = np.zeros((len(values), *recorded.shape), np.float32)
     maps[(..., *recorded.window)] = values
     responsive = np.isfinite(units["f1_over_f0"]) | values.any(axis=(1, 2))
-    found = [mapped.measurement(), *linear, tuned, _sizes(recorded, blank.seed)]
-    return Probed(fields, found, responsive, maps)
+    found = [_extent(recorded), *linear, tuned, _sizes(recorded, blank.seed)]
+    reach = np.sqrt(mapped.energy[:_MOST_TILES])
+    reach /= reach.max(axis=(1, 2), keepdims=True).clip(min=1e-30)
+    return Probed(fields, found, responsive, maps, {"sensitivity": reach})
+
+
+def _extent(recorded: Recorded) -> Measurement:
+    """Add to the mapping's findings where each unit is sensitive, with a linear field or not."""
+    found, widths = recorded.mapped.measurement(), recorded.mapped.widths()
+    corner = [part.start for part in recorded.window]
+    rows, columns = np.where(np.isnan(widths), np.nan, (recorded.mapped.centres() + corner).T)
+    places = {"field_row_px": rows, "field_column_px": columns, "field_width_px": widths}
+    figure = Figure(
+        name="sensitivity",
+        title="Where the units are sensitive",
+        caption="The root mean square of each unit's gradient, which complex units have too.",
+        panels=[Mosaic(array="sensitivity", palette="grey")],
+        columns=1,
+    )
+    shown = [figure] if 2 * len(recorded.mapped.absent) > len(widths) else []
+    return replace(found, units={**found.units, **places}, figures=shown)
 
 
 def _placed(found: Measurement, window: tuple[slice, slice], present: list[int]) -> Measurement:
@@ -158,10 +178,9 @@ def _placed(found: Measurement, window: tuple[slice, slice], present: list[int])
     figures = []
     for figure in found.figures:
         if isinstance(mosaic := figure.panels[0], Mosaic) and present:
-            caption = (
-                f"{len(present[:100])} of the {len(present)} simple units with a linear field."
-            )
-            panels = [mosaic.model_copy(update={"tiles": present[:100]})]
+            tiles = present[:_MOST_TILES]
+            caption = f"{len(tiles)} of the {len(present)} simple units with a linear field."
+            panels = [mosaic.model_copy(update={"tiles": tiles})]
             figures.append(figure.model_copy(update={"panels": panels, "caption": caption}))
         elif len(present) >= _FEWEST_FIELDS:
             figures.append(figure)

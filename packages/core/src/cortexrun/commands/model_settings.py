@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -67,9 +68,12 @@ class ModelSettings(Component):
             sources = [*self.model_sources(), *run.data]
             return replace(found, label=label, sources=sources, device=device)
         module, layers = network.prepared(self._module(), device), layers or (OUTPUT,)
-        channels, layouts = network.inspect(
-            module, label, layers, presentation, self.channel_axis, device
-        )
+        tried = label, layers, presentation, self.channel_axis, device
+        channels, layouts = network.inspect(module, *tried)
+        with suppress(InputError, RuntimeError):  # a network that uses `view` cannot take it
+            faster = network.with_channels_last(module)
+            if network.inspect(faster, *tried) == (channels, layouts):
+                module = faster
         receptors = presentation.receptors(kind.default_dataset(), None)
         common = label, layers, receptors, self.model_sources(), device
         return network.NetworkSubject(*common, module, presentation, channels, layouts)

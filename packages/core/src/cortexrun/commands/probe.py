@@ -60,12 +60,16 @@ class Probe(ModelSettings, Experiment):
             twin = None if fixed else subject.untrained(self.seed)
             control = protocol.probe(twin, analyses, self.seed, cells) if twin else {}
         layers = {name: _layer(name, x, control.get(name)) for name, x in probed.items()}
+        for name, x in probed.items() if len(probed) > 1 else ():  # the tables give the verdicts
+            layers[name].notes = [note for part in x.found for note in part.notes]
         twins = {name: _layer(name, x, None) for name, x in control.items()}
         result = _joined(f"{self.sense}: {subject.label} under the electrode", layers)
         _set_side_by_side(result, layers, twins, protocol.headline)
         maps = [x.fields.values if x.maps is None else x.maps for x in probed.values()]
         result.arrays["fields"] = np.concatenate(maps)
-        if fixed:
+        if twin:
+            result.notes.append("The control is the same model with random weights.")
+        else:
             result.warnings.append("The network has no parameters, so it has no untrained control.")
         result.data = [*subject.sources, *scoring.file_sources(self.cells)]
         result.seconds, result.device = seconds, hardware.describe(torch.device(subject.device))
@@ -85,6 +89,7 @@ def _protocol(sense: str) -> type[Protocol]:
 def _layer(name: str, probed: Probed, control: Probed | None) -> Result:
     """Gather one layer. A unit is kept if it responded, whatever became of its field."""
     result = scoring.gather(name, probed.fields, probed.found, control and control.found)
+    result.arrays |= probed.arrays
     units = result.units
     units.insert(3, "field_reason", units["reason"])
     units["kept"], units["reason"] = probed.responsive, np.where(probed.responsive, "", SILENT)
@@ -103,12 +108,12 @@ def _joined(title: str, layers: Mapping[str, Result]) -> Result:
             for x in layer.scores
         ]
         whole.metrics |= {key + metric: x for metric, x in layer.metrics.items()}
-        whole.notes.append(label + " ".join(layer.notes))
+        whole.notes += [label + " ".join(layer.notes)] if label else layer.notes
         whole.warnings += [label + warning for warning in layer.warnings]
         whole.geometry = layer.geometry
         whole.draw_on(layer)
         layer.figures = [x.model_copy(update={"section": f"Layer {name}"}) for x in layer.figures]
-        borrow_figures(whole, layer, f"Layer {name}")
+        borrow_figures(whole, layer, f"layer {name}")
     whole.metrics |= {"units": len(whole.units), "units_kept": int(whole.units["kept"].sum())}
     return whole
 

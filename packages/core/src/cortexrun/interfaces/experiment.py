@@ -123,6 +123,7 @@ class Experiment(Component):
         """Record on a result the settings and the versions that made it."""
         result.settings = {"experiment": self.name, **self.settings()}
         result.versions = registry.versions() | result.versions
+        result.guard_model()
         return result
 
     def default_folder(self) -> Path:

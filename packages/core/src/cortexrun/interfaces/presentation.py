@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from cortexrun.components import Component
@@ -45,6 +46,10 @@ class Presentation(Component):
     """The axes along which a network's input extends: 2 for rows and columns, or 1 for time."""
     channels: ClassVar[tuple[int, ...]] = ()
     """The numbers of input channels that a network may take, in the order of trying."""
+
+    @classmethod
+    def check_samples(cls, settings: Mapping[str, Any], mean: np.ndarray, samples: Any) -> None:
+        """Refuse what plainly has not passed the receptors of a run whose samples had this mean."""
 
     @abstractmethod
     def receptors(self, dataset: Dataset, run: Findings | None) -> Receptors:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from pydantic import Field
@@ -30,13 +30,15 @@ class ResponseChoice(Component):
 class Probed:
     """What was found in one layer. `responsive` (units,) marks the units that answered at all.
 
-    `maps` are the fields at a size that all layers share, if `fields` are cut smaller.
+    `maps` are the fields at a size that all layers share, if `fields` are cut smaller. `arrays`
+    are any others that the figures draw.
     """
 
     fields: Fields
     found: Sequence[Measurement]
     responsive: np.ndarray
     maps: np.ndarray | None = None
+    arrays: Mapping[str, np.ndarray] = field(default_factory=dict)
 
 
 class Protocol(Component):

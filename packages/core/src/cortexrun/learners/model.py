@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -33,6 +33,7 @@ class Model:
     """What a learner made of some data. `shape` is that of one sample.
 
     `learner` is None if the model came from a file and its learner's code is not at hand.
+    `check` refuses samples that plainly have not passed a run's receptors. It is not saved.
     """
 
     algo: str
@@ -42,6 +43,7 @@ class Model:
     weights: Weights
     shape: tuple[int, ...]
     warnings: tuple[str, ...] = ()
+    check: Callable[[Any], None] | None = None
 
     def __repr__(self) -> str:
         return f"<Model: {self.algo}, {len(self.weights.filters)} units>"
@@ -90,6 +92,8 @@ class Model:
     @hardware.full_precision()
     def transform(self, samples: Any) -> Any:
         """Return the nonlinear responses (samples, units), as numpy or torch like the input."""
+        if self.check:
+            self.check(samples)
         learner = self._learner()
         encoder = self.weights.encoder
         with torch.no_grad():

@@ -14,6 +14,7 @@ from cortexrun.support.progress import track
 
 NOT_LINEAR = "no linear field: the gradient changes with the stimulus"
 LEAST_RELIABILITY = 0.5
+_PROMISING, _MORE_SETS = 0.2, 16  # a reliability above which a field is mapped again, on more
 _EXACT = 0.99  # a reliability above which a field has no noise to remove
 _LEAST_LINEAR_SHARE = 0.01  # of the gradients' energy that their mean must hold
 _LEAST_FIRST_AXIS = 0.1  # of the gradients' energy, for a unit to be mapped along the first axis
@@ -43,6 +44,13 @@ class Mapped:
         moments = np.einsum("urc,arc->ua", energy, np.indices(energy.shape[1:]), dtype=float)
         return np.asarray(moments / energy.sum(axis=(1, 2), dtype=float)[:, None])
 
+    def widths(self) -> np.ndarray:
+        """Return the side (units,) of a square that, evenly filled, is as spread as the energy."""
+        with np.errstate(invalid="ignore"):
+            shares = self.energy / self.energy.sum(axis=(1, 2), keepdims=True)
+        offsets = np.indices(shares.shape[1:]) - self.centres()[..., None, None]
+        return np.asarray(np.sqrt(1 + 6 * np.einsum("urc,uarc,uarc->u", shares, offsets, offsets)))
+
     def measurement(self) -> Measurement:
         """Return what the mapping itself found."""
         linear = len(self.fields) - len(self.absent)
@@ -69,7 +77,7 @@ def map_fields(
     found = {}
     for layer, responses in shown.items():
         strongest = responses.unflatten(0, backgrounds.shape[:2]).amax(dim=1)
-        chosen = strongest.topk(2, dim=0).indices.T
+        chosen = strongest.topk(2 + _MORE_SETS, dim=0).indices.T
         if mapped := _by_gradients(electrode.only(layer), backgrounds, chosen, axes):
             found[layer] = mapped
     if rest := [layer for layer in shown if layer not in found]:
@@ -80,46 +88,69 @@ def map_fields(
 def _by_gradients(
     electrode: Electrode, backgrounds: torch.Tensor, chosen: torch.Tensor, axes: torch.Tensor
 ) -> Mapped | None:
-    """Average each unit's gradient over its two `chosen` sets, (units, 2), if there are gradients.
+    """Average each unit's gradient over its `chosen` sets, (units, sets), if there are gradients.
 
-    The two sets give independent estimates, whose correlation is the field's reliability.
+    Two sets are enough for a unit that is linear, and for one that is far from it.
     """
-    at_once = max(1, _PIXELS_AT_ONCE // (2 * backgrounds[0, :, 0].numel()))
-    parts = []
-    for units in track(torch.arange(len(chosen)).split(at_once), "Mapping fields"):
-        stimuli = backgrounds[chosen[units]].requires_grad_()
-        try:
-            (responses,) = electrode.record(stimuli.flatten(0, 2)).values()
-            own = responses.unflatten(0, (len(units), -1))[torch.arange(len(units)), :, units]
-            (gradients,) = torch.autograd.grad(own.sum(), stimuli)
-        except (InputError, RuntimeError):  # as from a front end in numpy
-            return None
-        along = torch.einsum("ushcij,ac->uashij", gradients.nan_to_num(0, 0, 0), axes)
-        energy = along.square().mean(dim=(2, 3))
-        totals = energy.sum(dim=(2, 3))
-        other = totals[:, 0] < _LEAST_FIRST_AXIS * totals.sum(dim=1)
-        best = torch.arange(len(units)), totals.argmax(dim=1) * other
-        parts.append((along[best].mean(dim=2), energy[best], best[1]))
-    halves, energies, best_axes = (torch.cat(x).numpy() for x in zip(*parts, strict=True))
-    return _reliable(halves, energies, best_axes) if energies.any() else None
-
-
-def _reliable(halves: np.ndarray, energy: np.ndarray, axes: np.ndarray) -> Mapped:
-    """Keep the fields on which two estimates, (units, 2, rows, columns), agree."""
-    fields, flat = halves.mean(axis=1), halves.reshape(len(halves), 2, -1).astype(float)
-    products = flat @ flat.swapaxes(1, 2)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        reliability = products[:, 0, 1] / np.sqrt(products[:, 0, 0] * products[:, 1, 1])
-    linear = products.mean(axis=(1, 2)) > _LEAST_LINEAR_SHARE * energy.sum(axis=(1, 2))
-    reliability = np.where(linear, reliability, np.nan)
+    try:
+        halves, energy, best = _gradients(
+            electrode, backgrounds, dict(enumerate(chosen[:, :2])), axes
+        )
+    except (InputError, RuntimeError):  # as from a front end in numpy
+        return None
+    if not energy.any():
+        return None
+    reliability = _reliability(halves, energy)
+    if again := np.flatnonzero((reliability > _PROMISING) & (reliability < _EXACT)).tolist():
+        sets = {unit: chosen[unit, 2:] for unit in again}
+        halves[again], energy[again], best[again] = _gradients(electrode, backgrounds, sets, axes)
+        reliability = _reliability(halves, energy)
     kept = reliability > LEAST_RELIABILITY
     note = (
         f"By gradients, {kept.sum()} of {len(kept)} units have a linear field: two independent "
         f"estimates of it correlate above {LEAST_RELIABILITY}."
     )
     absent = dict.fromkeys(np.flatnonzero(~kept).tolist(), NOT_LINEAR)
-    columns = {"field_reliability": reliability}
-    return Mapped(fields * kept[:, None, None], energy, axes, absent, columns, note)
+    fields = halves.mean(axis=1) * kept[:, None, None]
+    return Mapped(fields, energy, best, absent, {"field_reliability": reliability}, note)
+
+
+def _gradients(
+    electrode: Electrode,
+    backgrounds: torch.Tensor,
+    sets: dict[int, torch.Tensor],
+    axes: torch.Tensor,
+) -> list[np.ndarray]:
+    """Take some units' gradients on their own `sets`, along the axis that suits each unit.
+
+    Return the means of two halves of the sets, (units, 2, rows, columns), the mean square, and the
+    axes.
+    """
+    pixels = len(next(iter(sets.values()))) * backgrounds[0, :, 0].numel()
+    parts = []
+    for units in track(torch.tensor([*sets]).split(max(1, _PIXELS_AT_ONCE // pixels)), "Mapping"):
+        stimuli = torch.stack([backgrounds[sets[unit]] for unit in units.tolist()]).requires_grad_()
+        (responses,) = electrode.record(stimuli.flatten(0, 2)).values()
+        each = torch.arange(len(units))
+        own = responses.unflatten(0, (len(units), -1))[each, :, units]
+        (gradients,) = torch.autograd.grad(own.sum(), stimuli)
+        along = torch.einsum("ushcij,ac->uashij", gradients.nan_to_num(0, 0, 0), axes)
+        energy = along.square().mean(dim=(2, 3))
+        totals = energy.sum(dim=(2, 3))
+        best = totals.argmax(dim=1) * (totals[:, 0] < _LEAST_FIRST_AXIS * totals.sum(dim=1))
+        halves = along[each, best].unflatten(1, (-1, 2)).mean(dim=(1, 3))
+        parts.append((halves, energy[each, best], best))
+    return [torch.cat(x).numpy() for x in zip(*parts, strict=True)]
+
+
+def _reliability(halves: np.ndarray, energy: np.ndarray) -> np.ndarray:
+    """Return the cosine between two estimates of each field, or NaN if they are only rounding."""
+    flat = halves.reshape(len(halves), 2, -1).astype(float)
+    products = flat @ flat.swapaxes(1, 2)
+    linear = products.mean(axis=(1, 2)) > _LEAST_LINEAR_SHARE * energy.sum(axis=(1, 2))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        cosines = products[:, 0, 1] / np.sqrt(products[:, 0, 0] * products[:, 1, 1])
+    return np.where(linear, cosines, np.nan)
 
 
 def gated(mapped: Mapped, window: tuple[slice, slice]) -> Mapped:

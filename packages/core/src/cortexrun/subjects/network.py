@@ -71,7 +71,7 @@ class NetworkSubject(Subject):
         with torch.random.fork_rng(devices=[]), torch.no_grad():
             torch.default_generator.manual_seed(seed)
             for values in network.parameters():
-                values.copy_(values.flatten()[torch.randperm(values.numel())].view_as(values))
+                values.copy_(values.flatten()[torch.randperm(values.numel())].view(values.shape))
             for module in network.modules():
                 for rule in ("reset_parameters", "_reset_parameters"):
                     if hasattr(module, rule):
@@ -98,6 +98,11 @@ class NetworkSubject(Subject):
 def prepared(network: torch.nn.Module, device: str) -> torch.nn.Module:
     """Return a frozen copy of a user's network, in evaluation mode and single precision."""
     return _copied(network).to(device).float().eval().requires_grad_(False)
+
+
+def with_channels_last(network: torch.nn.Module) -> torch.nn.Module:
+    """Return a copy whose kernels lie in the order in which convolutions are quickest."""
+    return _copied(network).to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
 
 
 @hardware.full_precision()

@@ -34,10 +34,14 @@ class Units:
     def respond(self, samples: torch.Tensor, layer: str) -> torch.Tensor:
         """Return one of the three kinds of response, on the samples' device."""
         if layer == "code":
-            return torch.as_tensor(self.model.transform(samples))
+            return torch.as_tensor(self._unchecked.transform(samples))
         mean, filters = (x.to(samples.device) for x in self._linear)
         drive = hardware.matmul(samples.flatten(1) - mean, filters)
         return drive if layer == "drive" else firing_rates(drive)
+
+    @cached_property
+    def _unchecked(self) -> Model:
+        return replace(self.model, check=None)
 
     @cached_property
     def _linear(self) -> tuple[torch.Tensor, torch.Tensor]:
