@@ -28,7 +28,7 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 pytestmark = pytest.mark.filterwarnings("ignore:.*(converge|unused)")
 
 SMALL = {"seeds": 1, "steps": 20, "period_steps": 2, "epochs": 1, "probe": False}
-OUTSIDE = {"data", "altered_data", "cells", "network", "file", "runs", "stored", "sweeps"}
+OUTSIDE = {"data", "altered_data", "cells", "network", "model", "file", "runs", "stored", "sweeps"}
 # These take minutes at any size that their flags allow, and their packages test them.
 LONG = {"reproduce", "leaderboard", "vision-cnnex", "surround"}
 

@@ -3,7 +3,8 @@
     python docs/scripts/response_model.py
 
 Four learners are fitted at a seed that no reported run uses. Each set of constants is judged by
-the mean L1 distance, over the learners, of three orientation measures from those simple cells.
+the mean L1 distance, over the learners, of three orientation measures from those simple cells, and
+of frequency bandwidth from the simple cells of De Valois, Albrecht and Thorell (1982).
 """
 
 import itertools
@@ -35,9 +36,13 @@ def distance(drives, constants):
         return {"rate": firing_rates(drives.respond(sheets)["drive"], **constants)}
 
     tuning = gratings.probe(replace(drives, respond=respond))["rate"]
-    units = pd.DataFrame(gratings.tuning_measures(tuning, gratings.tuning_curves(tuning)))
+    curves = gratings.tuning_curves(tuning)
+    units = pd.DataFrame(gratings.tuning_measures(tuning, curves))
     samples = units.query("f1_over_f0 > 1"), CELLS
     pairs = [[physiology.tuning_bins(x).of(y[x]).weights for y in samples] for x in COLUMNS]
+    bandwidths = physiology.simple_cells("sf_bandwidth")
+    octaves = gratings.frequency_bandwidth(curves, 0.5)[units["f1_over_f0"] > 1]
+    pairs.append([bandwidths.of(octaves).weights, bandwidths.weights])
     return np.mean([l1_distance(*pair) for pair in pairs])
 
 

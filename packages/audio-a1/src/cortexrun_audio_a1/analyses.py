@@ -127,7 +127,7 @@ class A1Protocol(Protocol):
         "tone_bandwidth_octaves": "Bandwidth (octaves)",
         "ripple_best_rate_hz": "Best rate (Hz)",
         "ripple_best_density_cycles_per_octave": "Best density (cycles/octave)",
-        "localisation": "Localisation",
+        "snr": "Field's peak / noise",
     }
 
     def probe(

@@ -182,21 +182,14 @@ def _finer(curves: np.ndarray) -> np.ndarray:
 
 def tuning_measures(tuning: Tuning, curves: Curves) -> dict[str, np.ndarray]:
     """Return the measures of Ringach et al. (2002) and Schiller et al. (1976), each (units,)."""
-    best, (turns, by_orientation, frequencies, by_frequency, best_deg) = (
-        best_grating(tuning),
-        curves,
-    )
+    best, (turns, by_orientation, frequencies, _, best_deg) = best_grating(tuning), curves
     silent = np.isnan(by_orientation[:, 0])
     resultant = by_orientation @ np.exp(2j * np.deg2rad(turns))
     both_ways = np.stack([by_orientation, np.roll(by_orientation[:, ::-1], 1, axis=1)], axis=1)
 
-    # Past the ends of the range a curve keeps its last value, so that it has no crossing there.
-    peak, step_octaves = np.nan_to_num(by_frequency).argmax(axis=1), 1 / _STEPS_PER_OCTAVE / _FINER
-    outwards = np.arange(len(frequencies)) * np.array([[-1], [1]])
-    index = (peak[:, None, None] + outwards).clip(0, len(frequencies) - 1)
-    sides = by_frequency[best[0][:, None, None], index]
-    octaves = _fall(sides).sum(axis=1) * step_octaves
-    peak_octaves = _vertex(sides[:, 0, 1], sides[:, 1, 1]) * step_octaves
+    peak, sides = _about_best_frequency(curves)
+    octaves = frequency_bandwidth(curves, _CRITERION)
+    peak_octaves = _vertex(sides[:, 0, 1], sides[:, 1, 1]) / _STEPS_PER_OCTAVE / _FINER
     # The middle of the two flanks is surer than the top of a broad curve.
     flanks = turns[1] * _fall(both_ways)
     peak_turn = flanks.clip(max=180) @ [0.5, -0.5]
@@ -212,9 +205,23 @@ def tuning_measures(tuning: Tuning, curves: Curves) -> dict[str, np.ndarray]:
     return {name: np.where(silent, np.nan, values) for name, values in measures.items()}
 
 
-def _fall(curves: np.ndarray) -> np.ndarray:
+def frequency_bandwidth(curves: Curves, height: float) -> np.ndarray:
+    """Return the full width in octaves at a share of the peak, or infinity if a side stays above."""
+    falls = _fall(_about_best_frequency(curves)[1], height)
+    return np.asarray(falls.sum(axis=1) / _STEPS_PER_OCTAVE / _FINER)
+
+
+def _about_best_frequency(curves: Curves) -> tuple[np.ndarray, np.ndarray]:
+    """Return where each curve peaks, and its two sides from there outwards, (units, 2, points)."""
+    peak, count = np.nan_to_num(curves.by_frequency).argmax(axis=1), len(curves.frequencies)
+    # Past the ends of the range a curve keeps its last value, so that it has no crossing there.
+    index = (peak[:, None, None] + np.arange(count) * np.array([[-1], [1]])).clip(0, count - 1)
+    return peak, curves.by_frequency[np.arange(len(peak))[:, None, None], index]
+
+
+def _fall(curves: np.ndarray, height: float = _CRITERION) -> np.ndarray:
     return first_fall(
-        torch.from_numpy(curves), torch.full((len(curves),), _CRITERION, device="cpu")
+        torch.from_numpy(curves), torch.full((len(curves),), height, device="cpu")
     ).numpy()
 
 

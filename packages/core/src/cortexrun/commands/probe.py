@@ -20,6 +20,7 @@ from cortexrun.senses import sense as senses
 from cortexrun.subjects.network import NetworkSubject
 
 SILENT = "the unit did not respond"
+_FEWEST = 10  # units whose median may stand for a layer in which most lack the measure
 
 
 class Probe(ModelSettings, Experiment):
@@ -132,7 +133,8 @@ def _set_side_by_side(
     rows, series = [], {column: list[Series]() for column in headline}
     for weights, role, results in (("trained", "model", layers), ("untrained", "control", twins)):
         kept = [x.units[x.units["kept"]].reindex(columns=[*headline]) for x in results.values()]
-        quartiles = [x.quantile([0.25, 0.5, 0.75]) for x in kept]
+        common = [x.loc[:, x.count() >= min(_FEWEST, len(x) / 2)] for x in kept]
+        quartiles = [x.quantile([0.25, 0.5, 0.75]).reindex(columns=[*headline]) for x in common]
         for place, (name, x) in enumerate(results.items()):
             counts = {"Units": len(x.units), "Responding": len(kept[place])}
             medians = quartiles[place].loc[0.5].rename(headline).to_dict()
