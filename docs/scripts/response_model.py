@@ -23,7 +23,6 @@ LEARNERS = ("matching-pursuit", "sparse-coding", "kmeans", "ica")
 GRID = {
     "threshold": (0, 0.25, 0.5, 0.75, 1),
     "semisaturation": (1, 2, 4, 8),
-    "own_weight": (0, 0.25, 0.5, 1),
 }
 COLUMNS = ("circular_variance", "half_bandwidth_deg", "orthogonal_to_preferred")
 CELLS = physiology.table("ringach2002_orientation_tuning").iloc[::2].query("f1_over_f0 > 1")
@@ -56,7 +55,7 @@ def main():
             constants = dict(zip(GRID, values, strict=True))
             rows.append({"algo": algo, **constants, "l1": distance(drives, constants)})
     table = pd.DataFrame(rows)
-    print(table.pivot_table("l1", ["own_weight", "threshold"], "semisaturation").round(3))
+    print(table.pivot_table("l1", "threshold", "semisaturation").round(3))
 
 
 if __name__ == "__main__":

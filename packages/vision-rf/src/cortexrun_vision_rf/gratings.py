@@ -206,7 +206,7 @@ def tuning_measures(tuning: Tuning, curves: Curves) -> dict[str, np.ndarray]:
 
 
 def frequency_bandwidth(curves: Curves, height: float) -> np.ndarray:
-    """Return the full width in octaves at a share of the peak, or infinity if a side stays above."""
+    """Return the full width in octaves at a share of the peak, or infinity if there is none."""
     falls = _fall(_about_best_frequency(curves)[1], height)
     return np.asarray(falls.sum(axis=1) / _STEPS_PER_OCTAVE / _FINER)
 
