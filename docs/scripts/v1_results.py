@@ -8,20 +8,11 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import fill, mean, print_headlines, runs, save, table
+from common import print_headlines, runs, save
 
 from cortexrun import Fields
 from cortexrun_vision_rf import physiology
 from cortexrun_vision_rf.analyses import SimpleCells
-
-HELD_OUT = {
-    "circular_variance_l1": "Circular variance",
-    "half_bandwidth_l1": "Half bandwidth",
-    "orthogonal_to_preferred_l1": "Orthogonal ratio",
-    "sf_selectivity_l1": "Frequency index",
-    "parafoveal_peak_sf_l1": "Parafoveal peak",
-    "preferred_orientation_l1": "Best orientation",
-}
 
 
 def ringach_distances():
@@ -38,10 +29,6 @@ def ringach_distances():
 def main(images, work):
     run = partial(runs, "vision-rf", work, range(100, 105), data=images, half="even")
     default = run()
-    models = {"The default": default} | {f"`--algo {x}`": run(algo=x) for x in ("kmeans", "random")}
-    rows = [[label, *(mean(x, name) for name in HELD_OUT)] for label, x in models.items()]
-    rows.append(["Sampling floor", *(mean(default, f"{name}_floor") for name in HELD_OUT)])
-    fill("vision-rf.md", {"held-out": table(["Model", *HELD_OUT.values()], rows)})
     for name in ("fields", "five-measures", "shapes"):
         save(default[0], name, f"v1-{name}")
     print("Ringach's cells", ringach_distances())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -14,11 +15,13 @@ from cortexrun.findings import Source, Table, borrow_figures, timed
 from cortexrun.interfaces.experiment import CellsFile, Experiment, Seed
 from cortexrun.interfaces.probes import Probed, Protocol
 from cortexrun.lazy import np, pd, torch
+from cortexrun.learners.base import MAX_UNITS
 from cortexrun.results import Result
 from cortexrun.senses import scoring
 from cortexrun.senses import sense as senses
 from cortexrun.subjects.network import NetworkSubject
 
+MAX_FIELD_VALUES = 2**27
 SILENT = "the unit did not respond"
 _FEWEST = 10  # units whose median may stand for a layer in which most lack the measure
 
@@ -55,6 +58,8 @@ class Probe(ModelSettings, Experiment):
             subject = self.subject()
         if "receptors" in self.layer and not isinstance(subject, NetworkSubject):
             raise InputError("--layer receptors has no units to probe. Choose rate, code or drive.")
+        if isinstance(subject, NetworkSubject):
+            _require_few_enough(subject)
         fixed = isinstance(subject, NetworkSubject) and not [*subject.network.parameters()]
         with timed(seconds, "probing"), torch.enable_grad():
             probed = protocol.probe(subject, analyses, self.seed, cells)
@@ -85,6 +90,18 @@ def _protocol(sense: str) -> type[Protocol]:
             "its fields."
         )
     return protocol
+
+
+def _require_few_enough(network: NetworkSubject) -> None:
+    extent = network.presentation.extent()
+    blank = torch.full((1, *[1] * bool(network.channels), *extent), 0.5)
+    units = {name: x.shape[1] for name, x in network.record(blank).items()}
+    most = min(MAX_UNITS, MAX_FIELD_VALUES // math.prod(extent) if network.channels else MAX_UNITS)
+    if sum(units.values()) > most:
+        raise InputError(
+            f"--layer {' '.join(units)}: {sum(units.values()):,} units are past the limit of "
+            f"{most:,} for stimuli of this size. Probe fewer layers at a time, or an earlier one."
+        )
 
 
 def _layer(name: str, probed: Probed, control: Probed | None) -> Result:
