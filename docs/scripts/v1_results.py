@@ -1,4 +1,4 @@
-"""Write the table of docs/vision-rf.md, redraw its figures, and print the numbers that it quotes.
+"""Redraw the figures of docs/vision-rf.md, and print the numbers that it quotes.
 
 python docs/scripts/v1_results.py VAN_HATEREN_CROPS WORK_FOLDER
 """

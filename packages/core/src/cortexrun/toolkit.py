@@ -29,7 +29,7 @@ from cortexrun.senses.pipeline import Fitted, Pipeline
 from cortexrun.senses.scoring import file_sources
 from cortexrun.senses.sense import senses
 from cortexrun.senses.training_set import Prepared, TrainingSet, halved, mixed
-from cortexrun.subjects.network import NetworkSubject
+from cortexrun.subjects.network import NetworkSubject, copy_network
 from cortexrun.subjects.run import RunSubject
 from cortexrun.support import cache
 from cortexrun.support.cache import Entry, cached, code_checksum, digest
@@ -96,6 +96,7 @@ __all__ = [
     "claims_table",
     "code_checksum",
     "combine",
+    "copy_network",
     "correlated",
     "denoise",
     "differences",

@@ -183,7 +183,7 @@ def _figure(name: str, title: str, caption: str, items: list[_Comparison]) -> Fi
     plots = [plot_histogram(x.values, x.cells, x.axis) for x in items]
     panels = [histograms.with_octave_axis(x) if x.xlabel == _PEAK_AXIS else x for x in plots]
     return Figure(
-        name=name, title=title, caption=caption, panels=panels, columns=min(3, len(items))
+        name=name, title=title, caption=caption, panels=panels, columns=2 + len(items) % 2
     )
 
 

@@ -141,7 +141,8 @@ def measured(
     fields = replace(blank, values=values, absent=absent)
     present = [unit for unit in range(len(values)) if unit not in absent]
     linear = [_placed(x.measure(fields), recorded.window, present) for x in analyses]
-    scale = scale or fields.memo.get("arcmin_per_pixel", np.nan)
+    fitted = fields.memo.get("arcmin_per_pixel", np.nan)
+    scale = scale or (fitted if len(present) >= _FEWEST_FIELDS else np.nan)
     tuned = held_out.compare(units, scale, blank.cells.columns if blank.cells else {}, blank.seed)
     examples = held_out.example_curves(curves, "The first units that respond to gratings.")
     tuned = replace(tuned, figures=[examples, *tuned.figures])
@@ -185,7 +186,11 @@ def _placed(found: Measurement, window: tuple[slice, slice], present: list[int])
         elif len(present) >= _FEWEST_FIELDS:
             figures.append(figure)
     found = replace(found, units={**found.units, **moved}, figures=figures)
-    return found if present else replace(found, scores=[], notes=[], warnings=[])
+    return (
+        found
+        if len(present) >= min(_FEWEST_FIELDS, len(found.dropped) or 1)
+        else replace(found, scores=[], notes=[], warnings=[])
+    )
 
 
 def _sizes(recorded: Recorded, seed: int) -> Measurement:

@@ -14,6 +14,7 @@ from cortexrun.figures import Figure, Plot, Series
 from cortexrun.findings import Source, Table, borrow_figures, timed
 from cortexrun.interfaces.experiment import CellsFile, Experiment, Seed
 from cortexrun.interfaces.probes import Probed, Protocol
+from cortexrun.interfaces.subject import Subject
 from cortexrun.lazy import np, pd, torch
 from cortexrun.learners.base import MAX_UNITS
 from cortexrun.results import Result
@@ -60,10 +61,9 @@ class Probe(ModelSettings, Experiment):
             raise InputError("--layer receptors has no units to probe. Choose rate, code or drive.")
         if isinstance(subject, NetworkSubject):
             _require_few_enough(subject)
-        fixed = isinstance(subject, NetworkSubject) and not [*subject.network.parameters()]
         with timed(seconds, "probing"), torch.enable_grad():
             probed = protocol.probe(subject, analyses, self.seed, cells)
-            twin = None if fixed else subject.untrained(self.seed)
+            twin = _twin(subject, self.seed)
             control = protocol.probe(twin, analyses, self.seed, cells) if twin else {}
         layers = {name: _layer(name, x, control.get(name)) for name, x in probed.items()}
         for name, x in probed.items() if len(probed) > 1 else ():  # the tables give the verdicts
@@ -76,7 +76,9 @@ class Probe(ModelSettings, Experiment):
         if twin:
             result.notes.append("The control is the same model with random weights.")
         else:
-            result.warnings.append("The network has no parameters, so it has no untrained control.")
+            result.warnings.append(
+                "No parameter reaches these layers, so there is no untrained control."
+            )
         result.data = [*subject.sources, *scoring.file_sources(self.cells)]
         result.seconds, result.device = seconds, hardware.describe(torch.device(subject.device))
         return result
@@ -92,10 +94,23 @@ def _protocol(sense: str) -> type[Protocol]:
     return protocol
 
 
+def _twin(subject: Subject, seed: int) -> Subject | None:
+    """Return the untrained twin, unless it is a network that responds just as the trained one."""
+    if not isinstance(subject, NetworkSubject):
+        return subject.untrained(seed)
+    twin, noise = subject.untrained(seed), _noise(subject)
+    pairs = zip(subject.record(noise).values(), twin.record(noise).values(), strict=True)
+    return None if all(torch.equal(*pair) for pair in pairs) else twin
+
+
+def _noise(network: NetworkSubject) -> torch.Tensor:
+    shape = (16, *[1] * bool(network.channels), *network.presentation.extent())
+    return torch.rand(shape, generator=torch.Generator().manual_seed(0))
+
+
 def _require_few_enough(network: NetworkSubject) -> None:
     extent = network.presentation.extent()
-    blank = torch.full((1, *[1] * bool(network.channels), *extent), 0.5)
-    units = {name: x.shape[1] for name, x in network.record(blank).items()}
+    units = {name: x.shape[1] for name, x in network.record(_noise(network)[:1]).items()}
     most = min(MAX_UNITS, MAX_FIELD_VALUES // math.prod(extent) if network.channels else MAX_UNITS)
     if sum(units.values()) > most:
         raise InputError(

@@ -6,8 +6,7 @@ import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from itertools import chain
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from cortexrun import hardware
 from cortexrun.errors import InputError
@@ -15,6 +14,8 @@ from cortexrun.interfaces.presentation import Presentation
 from cortexrun.interfaces.subject import Subject
 from cortexrun.lazy import torch
 from cortexrun.subjects.recording import Layout, find_layer, find_layout, record
+
+Network = TypeVar("Network", bound="torch.nn.Module")
 
 _VALUES_AT_ONCE = 2**17  # of one channel of the stimuli: more would leave the processor's cache
 _EXAMPLES = 32  # on which an untrained twin's normalisation is set
@@ -67,7 +68,7 @@ class NetworkSubject(Subject):
         A parameter whose module has no rule for drawing it is shuffled. Buffers stay as they are,
         so that a fixed front end is the same in both.
         """
-        network = _copied(self.network).cpu()
+        network = copy_network(self.network).cpu()
         with torch.random.fork_rng(devices=[]), torch.no_grad():
             torch.default_generator.manual_seed(seed)
             for values in network.parameters():
@@ -97,12 +98,12 @@ class NetworkSubject(Subject):
 
 def prepared(network: torch.nn.Module, device: str) -> torch.nn.Module:
     """Return a frozen copy of a user's network, in evaluation mode and single precision."""
-    return _copied(network).to(device).float().eval().requires_grad_(False)
+    return copy_network(network).to(device).float().requires_grad_(False)
 
 
 def with_channels_last(network: torch.nn.Module) -> torch.nn.Module:
     """Return a copy whose kernels lie in the order in which convolutions are quickest."""
-    return _copied(network).to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+    return copy_network(network).to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
 
 
 @hardware.full_precision()
@@ -141,11 +142,27 @@ def inspect(
     raise InputError("\n".join(dict.fromkeys(map(str, failures)))) from failures[0]
 
 
-def _copied(network: torch.nn.Module) -> torch.nn.Module:
-    # Pruning and weight norm leave computed weights, which cannot be copied with their history.
-    held = chain.from_iterable(vars(module).values() for module in network.modules())
-    computed = {id(x): x.detach().clone() for x in held if torch.is_tensor(x) and not x.is_leaf}
-    return copy.deepcopy(network, computed)
+def copy_network(network: Network) -> Network:
+    """Return a copy in evaluation mode that shares no weight with the network."""
+
+    class Detaching(torch.overrides.TorchFunctionMode):
+        """Lets `deepcopy` take the computed tensors that pruning, weight_norm and hooks leave."""
+
+        def __torch_function__(
+            self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            if func is torch.Tensor.__deepcopy__ and not args[0].is_leaf:
+                return args[0].detach().clone()
+            return func(*args, **kwargs or {})
+
+    try:
+        with Detaching():
+            return copy.deepcopy(network).eval()
+    except Exception as error:
+        raise InputError(
+            f"The network cannot be copied: {error}\nTake from it whatever copy.deepcopy refuses, "
+            "such as an open file or a lock."
+        ) from error
 
 
 @contextmanager

@@ -9,10 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from cortexrun import InputError
+from cortexrun.toolkit import copy_network
 from cortexrun_vision_cnnex.laterals import context, search
 from cortexrun_vision_cnnex.laterals.batches import Images, as_input, batches
 from cortexrun_vision_cnnex.laterals.context_rule import ContextRule
-from cortexrun_vision_cnnex.laterals.copying import copy_network, require_same, responses
+from cortexrun_vision_cnnex.laterals.copying import require_same, responses
 from cortexrun_vision_cnnex.laterals.hebbian import HebbianRule, Modulation, Wiring, rewired
 from cortexrun_vision_cnnex.laterals.layers import layer_names, observe
 from cortexrun_vision_cnnex.laterals.module import Lateral, WithLaterals, full_precision

@@ -1,40 +1,13 @@
-"""Copying a user's network, and making sure that the copy computes what the network does."""
+"""Making sure that a copy of a user's network computes what the network does."""
 
-import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 
 from cortexrun import InputError
-
-Net = TypeVar("Net", bound=nn.Module)
-
-
-class _Detaching(TorchFunctionMode):
-    """Lets `deepcopy` take the computed tensors that pruning, weight_norm and hooks leave."""
-
-    def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        if func is Tensor.__deepcopy__ and not args[0].is_leaf:
-            return args[0].detach().clone()
-        return func(*args, **kwargs or {})
-
-
-def copy_network(net: Net) -> Net:
-    """Return a copy in evaluation mode that shares no weight with `net`."""
-    try:
-        with _Detaching():
-            return copy.deepcopy(net).eval()
-    except Exception as error:
-        raise InputError(
-            f"The network cannot be copied: {error}\nTake from it whatever copy.deepcopy refuses, "
-            "such as an open file or a lock."
-        ) from error
 
 
 @contextmanager

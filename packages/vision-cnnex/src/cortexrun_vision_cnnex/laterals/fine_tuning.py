@@ -10,6 +10,7 @@ from torch.nn import functional
 from torch.nn.utils import parametrize
 
 from cortexrun import InputError, hardware
+from cortexrun.toolkit import copy_network
 from cortexrun_vision_cnnex.cnn.cpu_sgd import KernelSGD, quietly
 from cortexrun_vision_cnnex.cnn.network import UNITS, PaperCNN
 from cortexrun_vision_cnnex.cnn.stacked_sgd import StackedSGD, repeatable
@@ -17,7 +18,6 @@ from cortexrun_vision_cnnex.cnn.training import require_finite, shuffled
 from cortexrun_vision_cnnex.kernels import blocks
 from cortexrun_vision_cnnex.kernels.convolution import BLOCK
 from cortexrun_vision_cnnex.laterals.batches import as_input, batches
-from cortexrun_vision_cnnex.laterals.copying import copy_network
 from cortexrun_vision_cnnex.laterals.module import WithLaterals, class_scores
 
 MOMENTUM = 0.9

@@ -12,8 +12,8 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from cortexrun import InputError
+from cortexrun.toolkit import copy_network
 from cortexrun_vision_cnnex.laterals.context import Context
-from cortexrun_vision_cnnex.laterals.copying import copy_network
 from cortexrun_vision_cnnex.laterals.hebbian import Modulation
 from cortexrun_vision_cnnex.laterals.linear_context import LinearContext
 

@@ -10,12 +10,11 @@ from torch import Tensor, nn
 
 from cortexrun import InputError
 from cortexrun.files import user_path
-from cortexrun.toolkit import load_from_file, timed
+from cortexrun.toolkit import copy_network, load_from_file, timed
 from cortexrun_vision_cnnex.data import sets
 from cortexrun_vision_cnnex.data.sets import ImageSet
 from cortexrun_vision_cnnex.laterals.attach import Rule, add_laterals
 from cortexrun_vision_cnnex.laterals.batches import outputs
-from cortexrun_vision_cnnex.laterals.copying import copy_network
 from cortexrun_vision_cnnex.laterals.hebbian import Wiring
 from cortexrun_vision_cnnex.laterals.module import WithLaterals
 from cortexrun_vision_cnnex.robustness.class_outputs import match
