@@ -105,7 +105,7 @@ def listener(subject: Subject) -> Listener:
     speaker = subject.presentation
     assert isinstance(speaker, Speaker)
     heard = centres_hz[centres_hz < 0.49 * speaker.rate]
-    return NetworkListener(speaker.rate, *speaker.extent(), heard, subject)
+    return NetworkListener(speaker.rate, speaker.extent()[0], heard, subject)
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ def probe(
             mapping, felt = mapped.measurement(), mapped.energy
         fields = Fields(values, layout.geometry(), seed, cells=cells, absent=absent)
         parts = [mapping, *(analysis.measure(fields) for analysis in analyses)]
-        found[layer] = Probed(fields, parts, felt[:, layout.mask].any(axis=1))
+        found[layer] = Probed(fields, parts, np.count_nonzero(felt[:, layout.mask], axis=1) > 0)
     return found
 
 

@@ -164,7 +164,7 @@ def tuning_curves(tuning: Tuning) -> Curves:
     rates = rates[unit[:, None], (peak[:, None] + np.arange(len(turns))) % len(turns)]
     along = _finer(np.pad(tuning.f0[unit, :, orientation], [(0, 0), (1, 3)], "edge"))
     along = along[:, : 1 - _FINER - _FINER] * responds
-    frequencies = np.geomspace(*tuning.frequencies[[0, -1]], along.shape[1])
+    frequencies = np.geomspace(tuning.frequencies[0], tuning.frequencies[-1], along.shape[1])
     by_frequency = along / along.max(axis=1, keepdims=True)
     return Curves(turns, rates / rates[:, :1], frequencies, by_frequency, turns[peak])
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cortexrun import Measurement, Score
 from cortexrun.figures import Figure, Plot, Series
@@ -54,7 +54,7 @@ def compare(units: Columns, scale: float, cells: Columns, seed: int) -> Measurem
             _of_class(kind, units, scale, cells),
             "complex_" if kind == "complex" else "",
         )
-        pairs = [(x.values, x.cells) for x in items[: len(TUNING)]]
+        pairs: list[tuple[Any, Histogram]] = [(x.values, x.cells) for x in items[: len(TUNING)]]
         label = f"Gratings, {kind} units"
         scores.append(score_histograms(f"{prefix}tuning_l1", f"{label}: mean of four", pairs, seed))
         scores += [_score(x, prefix, label, seed) for x in items]

@@ -121,7 +121,7 @@ def _require_few_enough(network: NetworkSubject) -> None:
 
 def _layer(name: str, probed: Probed, control: Probed | None) -> Result:
     """Gather one layer. A unit is kept if it responded, whatever became of its field."""
-    result = scoring.gather(name, probed.fields, probed.found, control and control.found)
+    result = scoring.gather(name, probed.fields, probed.found, control.found if control else None)
     result.arrays |= probed.arrays
     units = result.units
     units.insert(3, "field_reason", units["reason"])
@@ -169,7 +169,7 @@ def _set_side_by_side(
         quartiles = [x.quantile([0.25, 0.5, 0.75]).reindex(columns=[*headline]) for x in common]
         for place, (name, x) in enumerate(results.items()):
             counts = {"Units": len(x.units), "Responding": len(kept[place])}
-            medians = quartiles[place].loc[0.5].rename(headline).to_dict()
+            medians = {text: quartiles[place][column][0.5] for column, text in headline.items()}
             rows.append((place, {"Layer": name, "Weights": weights, **counts, **medians}))
         for column in headline if results else ():
             low, median, high = np.transpose([x[column] for x in quartiles])

@@ -35,7 +35,8 @@ class Electrode:
 
     def record(self, stimuli: torch.Tensor) -> dict[str, torch.Tensor]:
         """Return (stimuli, units) of each layer, for stimuli (stimuli, channels, rows, columns)."""
-        return self.subject.record(stimuli, lambda name, x: x[(..., *self.places[name])])
+        at = self.places
+        return self.subject.record(stimuli, lambda name, x: x[:, :, at[name][0], at[name][1]])
 
     def only(self, *layers: str) -> Self:
         """Return the electrode in these layers alone, so that the network stops after them."""

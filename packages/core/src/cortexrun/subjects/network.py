@@ -103,7 +103,7 @@ def prepared(network: torch.nn.Module, device: str) -> torch.nn.Module:
 
 def with_channels_last(network: torch.nn.Module) -> torch.nn.Module:
     """Return a copy whose kernels lie in the order in which convolutions are quickest."""
-    return copy_network(network).to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+    return copy_network(network).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 @hardware.full_precision()
