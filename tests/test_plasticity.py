@@ -47,8 +47,8 @@ def grasps(tmp_path):
     """Save maps of a free and of a joined hand, as a lab would bring them."""
     for name, fused in (("free", "none"), ("joined", "3-4")):
         made = cortexrun.run("touch-maps", samples=200, map_size=30, fused=fused)
-        np.save(tmp_path / f"{name}.npy", made.arrays["maps"] + 0.01)  # never blank
-    np.save(tmp_path / "layout.npy", made.arrays["layout"])
+        np.save(tmp_path / f"{name}.npy", made.arrays["maps"][..., ::-1])  # the other hand
+    np.save(tmp_path / "layout.npy", made.arrays["layout"][:, ::-1])
     files = {"data": "free.npy", "altered_data": "joined.npy", "layout": "layout.npy"}
     small = {"components": 12, "units": 12, "mm_per_px": made.metrics["mm_per_px"]}
     return TOUCH | small | {name: tmp_path / file for name, file in files.items()}

@@ -55,6 +55,8 @@ class HeldOutTest:
     def sentence(self) -> str:
         """Name the best learner, or those among which it is undecided."""
         first = [label for label, rank in self.ranks().items() if rank == 1]
+        if math.isnan(self.means[first[0]]):
+            return f"{self.label}. No learner has a score."
         named = [f"{label} ({display.text(self.means[label])})" for label in first]
         verdict = (
             f"Best: {named[0]}" if len(named) == 1 else f"Undecided between {display.listed(named)}"

@@ -79,7 +79,8 @@ def _ranks(ranks: Mapping[str, Mapping[str, int]]) -> Table:
     rows = rows.sort_values("Mean rank", kind="stable").reset_index(names="Learner")
     caption = (
         "A rank is one more than the number of learners that are clearly ahead: in predicting "
-        "real neurons, or else in held-out tuning, or else in the histograms."
+        "real neurons, or else in held-out tuning, or else in the histograms, where those whose "
+        "fields fail the sanity score come last."
     )
     return Table(rows, "Ranks", caption)
 
