@@ -9,6 +9,7 @@ from cortexrun.stats import mean_interval
 from cortexrun.toolkit import Claim, Evidence, Published, judge, judge_bound
 from cortexrun_audio_a1.sources import SIMULATED
 
+# The sizes and the main learner's settings won the search below, on the manual's stimuli.
 PRESET = Preset(
     settings={
         "algo": "sparse-rbm",

@@ -7,20 +7,22 @@ from cortexrun import Preset
 from cortexrun.toolkit import Claim, Evidence, Published, judge, judge_bound
 from cortexrun_touch_s1.datasets import SIMULATED
 
+# The sizes and the main learner's settings won the search below, on the manual's stimuli.
 PRESET = Preset(
     settings={
         "algo": "sparse-autoencoder",
         "data": (SIMULATED,),
         "samples": 1248,
-        "components": 100,
-        "units": 100,
+        "components": 70,
+        "units": 200,
     },
     learners={
         "sparse-coding": {"penalty": 0.5},
         "sparse-autoencoder": {
             "sparsity_method": "lee",
-            "target_activation": 0.08,
-            "weight_decay": 0.5,
+            "target_activation": 0.12,
+            "weight_decay": 0.3,
+            "learning_rate": 0.1,
         },
         "sparse-rbm": {
             "target_activation": 0.12,
@@ -42,9 +44,7 @@ def _claims(found: Evidence) -> Iterator[Claim]:
         spans = {"label": "PCA's fields that keep to one digit", "goal": "lower"}
         yield judge_bound(pca.model_copy(update=spans), _MOST)
     for claim in _of_one_model(found.varied({"normalise": True}, None)):
-        why = f"Our departure, so it is not counted. Its verdict would be: {claim.verdict}."
-        what = f"With --normalise: {claim.what}"
-        yield replace(claim, what=what, verdict="no reference", why=why)
+        yield replace(claim, what=f"With --normalise: {claim.what}").aside("Our departure.")
 
 
 def _of_one_model(found: Evidence) -> Iterator[Claim]:

@@ -1,11 +1,11 @@
 """V1 as Saxe et al. (2011) modelled it: the preset, the search and the claims."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from cortexrun import Preset
 from cortexrun.toolkit import Claim, Evidence, Published, judge, judge_bound
 
+# The sizes and the main learner's settings won the search below, on the manual's stimuli.
 PRESET = Preset(
     settings={
         "algo": "kmeans",
@@ -14,9 +14,9 @@ PRESET = Preset(
         "patch_size": 32,
         "intensity": "linear",
         "normalise_contrast": False,
-        "components": 75,
+        "components": 50,
         "noise_floor": 0,
-        "units": 81,
+        "units": 64,
     },
     learners={
         # The paper tried both linear and log intensity. These two learners need the logarithm.
@@ -33,8 +33,7 @@ PRESET = Preset(
 
 def _claims(found: Evidence) -> Iterator[Claim]:
     yield judge(found.score("mean_l1"))
-    why = "The same units again. That the paper fitted two scales is our inference."
-    yield replace(judge(found.score("two_scales_l1")), verdict="no reference", why=why)
+    yield judge(found.score("two_scales_l1")).aside("That the paper fitted two is our inference.")
     yield judge(found.score("shape_l1"))
     yield judge_bound(found.score("gabor_like_percent"), 50)
 

@@ -11,7 +11,9 @@ from cortexrun.findings import Score, Table
 from cortexrun.lazy import pd
 from cortexrun.reports import display
 
-Verdict = Literal["reproduced", "not reproduced", "undecided", "random does better", "no reference"]
+Verdict = Literal[
+    "reproduced", "not reproduced", "undecided", "random does better", "not counted", "no reference"
+]
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,10 @@ class Claim:
     low: float = math.nan
     high: float = math.nan
     control: float = math.nan
+
+    def aside(self, reason: str) -> Claim:
+        """Return the claim as one that is shown but not counted."""
+        return replace(self, verdict="not counted", why=f"{reason} Its verdict: {self.verdict}.")
 
 
 def judge(score: Score) -> Claim:
