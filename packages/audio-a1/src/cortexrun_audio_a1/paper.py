@@ -31,12 +31,9 @@ _SAME_SPECTRUM = 0.9  # a cosine
 
 
 def _claims(found: Evidence) -> Iterator[Claim]:
-    for name in ("temporal_mtf_db", "spectral_mtf_db", "temporal_peak_hz", "asymmetry_l1"):
-        yield judge(found.score(name))
-    for name in ("width_slope", "localisation"):
-        yield judge(found.score(name))
+    yield from map(judge, found.pooled.scores)
     yield _linear_spacing(found)
-    yield _adaptive_procedure(found)
+    yield from _adaptive_procedure(found)
 
 
 def _linear_spacing(found: Evidence) -> Claim:
@@ -60,14 +57,17 @@ def _linear_spacing(found: Evidence) -> Claim:
     return replace(claim, why=f"{claim.why} It moves {', '.join(moves)}.")
 
 
-def _adaptive_procedure(found: Evidence) -> Claim:
-    """Judge the procedure on the real responses of a few units, since it is slow."""
-    runs = found.varied({"adaptive_rounds": 40, "adaptive_units": 3}, 4).runs
-    cosines = [run.metrics.get("adaptive_agreement_real", math.nan) for run in runs]
-    value, low, high = mean_interval(cosines)
-    label = "The adaptive procedure finds the time-averaged spectrum"
-    score = Score(name="", label=label, unit="cosine", value=value, low=low, high=high)
-    return judge_bound(score.model_copy(update={"goal": "higher"}), _SAME_SPECTRUM)
+def _adaptive_procedure(found: Evidence) -> Iterator[Claim]:
+    """Judge both ways of playing to a model, since the paper does not say which it used."""
+    runs = found.varied({"adaptive_rounds": 40, "adaptive_units": 3}, 4).runs  # sound is slow
+    for name, how in (
+        ("adaptive_agreement", "as spectra, to the linear fields"),
+        ("adaptive_agreement_real", "as tones, to the whole model"),
+    ):
+        value, low, high = mean_interval([run.metrics.get(name, math.nan) for run in runs])
+        label = f"The adaptive procedure finds the time average, played {how} (cosine)"
+        score = Score(name=name, label=label, value=value, low=low, high=high, goal="higher")
+        yield judge_bound(score, _SAME_SPECTRUM)
 
 
 PUBLISHED = Published(
