@@ -38,7 +38,7 @@ NAMES = {"none": "Clean", "awgn": "Gaussian", "spn": "Salt and pepper"}
 STUDIES = {  # the network, one in how many photographs is scored, its precision, and its controls
     "resnet18": (networks.build, 1, torch.float32, ["shuffled", "median", "blur"]),
     "resnet50": (networks.resnet50, 1, torch.bfloat16, ["median", "blur"]),
-    "vit": (networks.vit, 2, torch.bfloat16, []),
+    "vit": (networks.vit, 3, torch.bfloat16, []),
 }
 
 

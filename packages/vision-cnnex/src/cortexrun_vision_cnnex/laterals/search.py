@@ -70,8 +70,8 @@ def best_settings(
 ) -> dict[str, float]:
     """Return the best of a lateral's settings, changing one at a time from the first values.
 
-    A change must gain more than its standard error over images, and so must the laterals as a
-    whole, or their strength is left at zero.
+    Many changes are tried on few images, so each must gain over twice its standard error. So must
+    the laterals as a whole, or their strength is left at zero.
     """
 
     def attempt(settings: Mapping[str, float]) -> Tensor:
@@ -80,7 +80,7 @@ def best_settings(
 
     def better(new: Tensor, old: Tensor) -> bool:
         gains = new - old
-        return len(gains) > 1 and float(gains.mean()) > float(gains.std()) / len(gains) ** 0.5
+        return len(gains) > 1 and float(gains.mean()) > 2 * float(gains.std()) / len(gains) ** 0.5
 
     best = {setting: values[0] for setting, values in choices.items()}
     without, best_scores = attempt(best | {"strength": 0.0}), attempt(best)
