@@ -52,7 +52,7 @@ def fetch(bin_ms: float) -> Neurons:
     source = Source(name="ns1", checksum=digest(CHECKSUMS), citation=CITATION)
     counts = [read_unit(file, bin_ms) for file in units]
     return Neurons(
-        stimuli, counts, [str(x) for x in range(len(units))], [source], bin_ms, range(20)
+        stimuli, counts, [str(x) for x in range(len(units))], [source], bin_ms, range(len(SOUNDS))
     )
 
 

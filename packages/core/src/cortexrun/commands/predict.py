@@ -156,8 +156,12 @@ class Predict(LabFiles, ModelSettings, Experiment):
     ) -> dict[str, Design]:
         if task.timing is None:
             return features.in_space(model, task.neurons.stimuli)
-        own = task.timing if isinstance(model, RunSubject) else replace(task.timing, frame_ms=None)
-        return features.in_time(model, task.neurons.stimuli, own, level, ahead_ms)
+        timing = replace(task.timing, frame_ms=None)
+        if isinstance(model, RunSubject) and task.timing.frame_ms:
+            units, frames = features.without_future(model.model)
+            model, timing = replace(model, model=units), task.timing
+            ahead_ms = -frames * task.timing.frame_ms
+        return features.in_time(model, task.neurons.stimuli, timing, level, ahead_ms)
 
     def _read_out(self, designs: dict[str, Design], task: Task) -> _Prediction:
         """Fit each layer, and take for each fold the layer that its training data prefers."""

@@ -9,13 +9,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cortexrun.errors import InputError
 from cortexrun.interfaces.neurons import Stimuli
 from cortexrun.interfaces.presentation import Receptors
 from cortexrun.interfaces.subject import Subject
 from cortexrun.lazy import np, torch
+from cortexrun.learners.model import Model
 from cortexrun.support.progress import track
 
 POWER = 0.75
@@ -72,9 +73,12 @@ def in_space(subject: Subject, stimuli: Stimuli) -> dict[str, Design]:
 def in_time(
     subject: Subject, stimuli: Stimuli, timing: Timing, level: float | None, ahead_ms: float = 0
 ) -> dict[str, Design]:
-    """Return each layer's design, a row for each bin. No row depends on a later stimulus."""
+    """Return each layer's design, a row for each bin. No row depends on a later stimulus.
+
+    The model's frames are delayed by `ahead_ms`, or if that is negative brought forward.
+    """
     parts: dict[str, list[np.ndarray]] = {name: [] for name in subject.layers}
-    for wave, lead_ms, length_ms in _padded(stimuli, timing):
+    for wave, lead_ms, length_ms in _padded(stimuli, timing, max(0, -ahead_ms)):
         for name, found in subject.respond([wave], rate=stimuli.rate, level=level).items():
             frames = found[0].flatten(0, -2)
             signs = torch.cat([frames, -frames]).relu_().pow_(POWER).numpy()
@@ -135,6 +139,19 @@ def look_ahead_ms(subject: Subject, stimuli: Stimuli) -> float:
     return ahead if ahead > 1 else 0.0  # the resampler rings for less
 
 
+def without_future(model: Model) -> tuple[Model, int]:
+    """Cut a model off from the newest frames that its filters hardly read, and count them.
+
+    A learner that predicts those frames from the ones before responds without waiting for them.
+    """
+    reach = np.abs(model.filters).reshape(-1, model.shape[-1]).max(axis=0)
+    frames, matrix = int((reach > 0.01 * reach.max())[::-1].argmax()), model.whitening.matrix
+    if not frames or matrix is None:
+        return model, 0
+    past = np.broadcast_to(np.arange(len(reach)) < len(reach) - frames, model.shape).ravel()
+    return replace(model, whitening=replace(model.whitening, matrix=matrix * past)), frames
+
+
 def tents(knots_ms: Sequence[float], bin_ms: float) -> np.ndarray:
     """Return weighted means of the past, (means, lags), which fall linearly from knot to knot."""
     knots = np.unique(np.ceil(np.divide(knots_ms, bin_ms) - 1e-9))
@@ -150,12 +167,17 @@ def _pooled(maps: torch.Tensor) -> list[torch.Tensor]:
     return [torch.nn.functional.adaptive_avg_pool2d(energy, x).sqrt_().flatten(1) for x in sizes]
 
 
-def _padded(stimuli: Stimuli, timing: Timing) -> Iterator[tuple[np.ndarray, float, float]]:
+def _padded(
+    stimuli: Stimuli, timing: Timing, extra_ms: float = 0
+) -> Iterator[tuple[np.ndarray, float, float]]:
     """Yield each stimulus between silences, with the first's length and the whole's in ms."""
     assert stimuli.rate
     step, per_ms = timing.frame_ms or timing.bin_ms, stimuli.rate / 1000
     lead_ms = step * math.ceil(_LEAD_MS / step)
-    lead, length = round(lead_ms * per_ms), math.ceil((timing.bins * timing.bin_ms + step) * per_ms)
+    lead, length = (
+        round(lead_ms * per_ms),
+        math.ceil((timing.bins * timing.bin_ms + step + extra_ms) * per_ms),
+    )
     for wave in track(stimuli.values, "Playing"):
         padded = np.pad(wave[:length], (lead, max(0, length - len(wave))))
         yield padded, lead_ms, len(padded) / per_ms

@@ -11,7 +11,7 @@ from cortexrun.lazy import np, pd
 
 ALIKE = 0.8
 """The correlation above which two stimuli count as one."""
-_FEW_ROWS = 2000  # up to which ten folds cost little
+_FEW_ROWS = 600  # up to which ten folds cost little
 
 
 @dataclass(frozen=True)

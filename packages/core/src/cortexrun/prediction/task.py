@@ -88,11 +88,10 @@ def set_task(
     """Average the repeats, leave out the stimuli to `skip`, and deal the rest into folds."""
     stimuli, count = neurons.stimuli, len(neurons.stimuli.names)
     _check(neurons, smooth_ms, test, skip)
-    responses = summarise(neurons.counts, smooth_ms / (neurons.bin_ms or 1))
+    responses = summarise(_unpadded(neurons), smooth_ms / (neurons.bin_ms or 1))
     used = np.isfinite(responses.mean).any(axis=1) & ~np.isin(responses.stimulus, skip)
     if neurons.bin_ms:
         timing = Timing(neurons.bin_ms, len(used) // count, receptors.frame_ms)
-        used &= ~_padding(responses, stimuli.durations_ms(), timing)
         design = features.receptors_in_time(receptors, stimuli, timing, level)
     else:
         timing, design = None, features.receptors_in_space(receptors, stimuli)
@@ -123,12 +122,18 @@ def _check(neurons: Neurons, smooth_ms: float, test: Sequence[int], skip: Sequen
         raise InputError("--smooth-ms is for stimuli that run in time. Leave it out.")
 
 
-def _padding(responses: Responses, durations_ms: np.ndarray, timing: Timing) -> np.ndarray:
-    """Mark the rows after a shorter stimulus's end, if zeros fill them for every neuron."""
-    silent = ~np.nan_to_num(responses.mean).any(axis=1).reshape(-1, timing.bins)
-    to_the_end = np.logical_and.accumulate(silent[:, ::-1], axis=1)[:, ::-1]
-    after = timing.bin_ms * np.arange(timing.bins) >= durations_ms[:, None]
-    return np.asarray(to_the_end & after).ravel()
+def _unpadded(neurons: Neurons) -> Sequence[np.ndarray]:
+    """Return the counts with NaN after a shorter stimulus's end, if only zeros follow there."""
+    if not neurons.bin_ms:
+        return neurons.counts
+    spiking = np.zeros((len(neurons.counts[0]), max(x.shape[2] for x in neurons.counts)), bool)
+    for one in neurons.counts:
+        spiking[:, : one.shape[2]] |= (np.abs(one) > 0).any(axis=1)
+    over = ~np.logical_or.accumulate(spiking[:, ::-1], axis=1)[:, ::-1]
+    over &= neurons.bin_ms * np.arange(over.shape[1]) >= neurons.stimuli.durations_ms()[:, None]
+    if not over.any():
+        return neurons.counts
+    return [np.where(over[:, None, : x.shape[2]], np.float32(np.nan), x) for x in neurons.counts]
 
 
 def _warnings(neurons: Neurons, groups: np.ndarray, timing: Timing | None) -> Iterator[str]:
