@@ -23,7 +23,7 @@ from cortexrun_vision_rf import planted as seen
 pytestmark = pytest.mark.filterwarnings("ignore:.*(converged|unused)")
 SMALL = {
     "audio-a1": {"high_hz": 8000, "channels": 24, "components": 40, "adaptive_rounds": 0},
-    "vision-rf": {},
+    "vision-rf": {"patch_size": 12},
 }
 
 
@@ -85,7 +85,7 @@ def test_planted_complex_cells_need_the_model_and_simple_cells_give_their_fields
 
 def test_shuffled_stimuli_score_zero(tmp_path):
     rng = np.random.default_rng(0)
-    images = rng.integers(256, size=(300, 12, 12), dtype=np.uint8)
+    images = rng.integers(256, size=(300, 16, 16), dtype=np.uint8)
     rates = images[:, 3:9, 3:9].reshape(300, -1).T[..., None] / 25
     np.save(tmp_path / "counts.npy", rng.poisson(rates, (36, 300, 4)))
     scores = []

@@ -17,7 +17,6 @@ _PAPER_SIZE = {
     "components": 200,
     "units": 200,
 }
-_WINNER = {"noise_floor": 290, "units": 155}
 
 # Chosen by cross-validation on NS1's sounds 0 to 16. Speech at 16 kHz would not reach the top.
 _PREDICT = Preset(
@@ -39,14 +38,14 @@ class AudioA1(SaxeSense):
     neuron_source = AuditoryNeurons
     recording = RecordedStrfs
     presets = {
-        "best": Preset(  # chosen from docs/sweeps/audio-a1.toml
+        "best": Preset(  # tuned by docs/sweeps/audio-a1.toml; its learner chosen on NS1
             settings=_PAPER_SIZE
-            | {"algo": "matching-pursuit", "components": 850, "noise_floor": 280}
+            | {"algo": "kmeans", "components": 850, "noise_floor": 280}
             | {"log_floor_db": -35.0, "adaptation_ms": 40.0},
             learners={
-                "matching-pursuit": _WINNER
-                | {"active": 32, "wiring_cost": 0.1, "batch_size": 2048, "annealing": 3.0},
-                "random": _WINNER,
+                "matching-pursuit": {"noise_floor": 290, "units": 155}
+                | {"active": 32, "batch_size": 2048, "annealing": 3.0},
+                "random": {"components": 400},
                 "ica": {"components": 200},
                 "pca": {"components": 200},
                 "topographic-ica": {"components": 196},
@@ -85,10 +84,6 @@ class AudioA1(SaxeSense):
         "No adaptation": {"adaptation_ms": 0},
         "No rectification": {"rectify": False},
         "No noise floor": {"noise_floor": 0},
-        "No wiring cost": {"wiring_cost": 0},
-        "One atom a sample": {"active": 1},
-        "Dense code (100 atoms)": {"active": 100},
-        "Half the learning rate": {"learning_rate": 0.5},
         "No learning": {"algo": "random"},
     }
     small = {

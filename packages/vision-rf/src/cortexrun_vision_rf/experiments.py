@@ -72,8 +72,8 @@ _BEST = Preset(
 # Chosen by cross-validation on four of Henaff et al.'s recordings.
 _PREDICT = Preset(
     settings={"algo": "matching-pursuit", "data": ("photographs",), "samples": 50_000}
-    | {"patch_size": 12, "intensity": "linear", "normalise_contrast": False}
-    | {"components": 100, "noise_floor": 30, "units": 128},
+    | {"patch_size": 16, "intensity": "sqrt", "adaptation_px": 24.0, "normalise_contrast": False}
+    | {"components": 50, "noise_floor": 20, "units": 128},
     learners={"matching-pursuit": {"active": 8}},
 )
 
