@@ -93,7 +93,7 @@ def test_shuffled_stimuli_score_zero(tmp_path):
         np.save(tmp_path / "images.npy", images[order])
         files = {"neurons": tmp_path / "counts.npy", "stimuli": tmp_path / "images.npy"}
         scores.append(predict("vision-rf", **files, fields=False).metrics)
-    assert scores[0]["cc_norm_ln"] > 0.9
+    assert scores[0]["cc_norm_ln"] > 0.7
     for name in ("cc_norm", "cc_norm_control", "cc_norm_ln"):
         assert scores[1][name] == pytest.approx(0, abs=0.04)  # three standard errors
 

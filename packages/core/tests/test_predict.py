@@ -177,13 +177,17 @@ def test_counts_read_alike_from_every_kind_of_array_file(read, tmp_path):
     np.savez(tmp_path / "a.npz", one=COUNTS[:1], two=COUNTS[1:])
     cells = np.empty(3, object)
     cells[:] = list(COUNTS)
-    scipy.io.savemat(tmp_path / "a.mat", {"counts": COUNTS, "cells": cells})
+    grid = np.empty((3, 4), object)
+    for place in np.ndindex(3, 4):
+        grid[place] = COUNTS[place][~np.isnan(COUNTS[place][:, 0])]
+    scipy.io.savemat(tmp_path / "a.mat", {"counts": COUNTS, "cells": cells, "grid": grid})
     for name, variable in [
         ("a.npy", ()),
         ("filled.npy", ()),
         ("a.npz", ("one", "two")),
         ("a.mat", "counts"),
         ("a.mat", "cells"),
+        ("a.mat", "grid"),
     ]:
         np.testing.assert_array_equal(read(name, variable=variable), COUNTS)
 
@@ -258,6 +262,7 @@ def test_counts_of_another_layout_or_of_unknown_bins_are_refused(read, tmp_path)
     [
         "x\nx\ny\nz\n",
         "x, x, y, z",
+        "n,scene\r0,x\r1,x\r2,y\r3,z",
         "n;Movie\n0;x\n1;x\n2;y\n3;z",
         "group,sound\nz,d\nx,a\ny,c\nx,b",
     ],

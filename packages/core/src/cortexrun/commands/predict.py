@@ -93,14 +93,14 @@ class Predict(LabFiles, ModelSettings, Experiment):
         with timed(seconds, "reading"):
             subject = self._subject()
             neurons, receptors = self.read_neurons(self._source()), self._receptors(subject)
-        with timed(seconds, "responding"):
+        with timed(seconds, f"responding{RECEPTORS}"):
             level = receptors.level(list(neurons.stimuli.values), neurons.stimuli.rate)
             task = set_task(neurons, receptors, level, self.smooth_ms, self.test, self.skip)
         models = {MODEL: subject, UNTRAINED: subject.untrained(self.seed)}
         ahead_ms = self._look_ahead_ms(subject, neurons)
         found = {}
         for kind, model in models.items():
-            with timed(seconds, "responding"):
+            with timed(seconds, f"responding{kind}"):
                 designs = self._designs(model, task, level, ahead_ms)
             with timed(seconds, f"fitting{kind}"):
                 found[kind] = self._read_out(designs, task)

@@ -157,7 +157,7 @@ class LabFiles(Component):
             found = read_variable(path, name)
             values, where = found.values, f"{found.name} in {path}".removeprefix(" in ")
             if isinstance(values, list):
-                part = [x for cell in values for x in _as_counts(cell, stimuli, where, cell=True)]
+                part = _from_cells(values, stimuli, where)
             else:
                 part = _as_counts(values, stimuli, where)
             prefix = f"{name} " if len(self.variable) > 1 else ""
@@ -177,7 +177,7 @@ def read_groups(path: Path, names: Sequence[str]) -> list[Any]:
     if path.suffix.lower() in SUFFIXES:
         labels = np.ravel(read_variable(path).values)
     else:
-        text = read_bytes(path, MAX_BYTES).decode("utf-8-sig", errors="replace")
+        text = read_bytes(path, MAX_BYTES).decode("utf-8-sig", errors="replace").replace("\r", "\n")
         labels = np.array([line.strip() for line in text.splitlines() if line.strip()])
         if re.search(
             rf"(?im)(^|[,;\t])\W*({'|'.join(_GROUP_COLUMNS['group'])})\W*([,;\t]|$)", text
@@ -197,6 +197,24 @@ def read_groups(path: Path, names: Sequence[str]) -> list[Any]:
             "if it has a header, call the column `group`."
         )
     return list(labels)
+
+
+def _from_cells(cells: list[np.ndarray], stimuli: Stimuli, where: str) -> list[np.ndarray]:
+    """Return the neurons of a cell array, with a cell for each or for each with each stimulus."""
+    count, axes = len(stimuli.names), 1 + bool(stimuli.rate)
+    if len(cells) % count or any(cell.ndim > axes for cell in cells):
+        return [x for cell in cells for x in _as_counts(cell, stimuli, where, cell=True)]
+    if all(cell.ndim == axes and len(cell) == count for cell in cells):
+        raise InputError(
+            f"Each cell of {where} could hold a neuron's {count} stimuli, or as many repeats of "
+            "one stimulus. Save one numeric array, with NaN for missing trials."
+        )
+    trials = [np.atleast_2d(x) if stimuli.rate else x.reshape(-1, 1) for x in cells]
+    whole = np.full((len(cells), *np.max([x.shape for x in trials], axis=0)), np.nan, np.float32)
+    for place, one in zip(whole, trials, strict=True):
+        place[: len(one), : one.shape[1]] = one
+    whole = whole.reshape(count, -1, *whole.shape[1:]).swapaxes(0, 1)  # MATLAB goes down columns
+    return _as_counts(whole if stimuli.rate else whole[..., 0], stimuli, where)
 
 
 def _as_counts(
