@@ -98,6 +98,15 @@ def test_shuffled_stimuli_score_zero(tmp_path):
         assert scores[1][name] == pytest.approx(0, abs=0.04)  # three standard errors
 
 
+def test_shuffled_sounds_share_only_their_onset(tmp_path):
+    rng = np.random.default_rng(0)
+    waves, counts = rng.normal(size=(6, 16_000)), rng.poisson(1, (8, 6, 4, 100))
+    counts[..., 1:4] += 9
+    settings = played(tmp_path, waves, counts) | {"test": [0, 1, 2]}
+    assert predict("audio-a1", **settings).metrics["cc_raw"] > 0.7
+    assert abs(predict("audio-a1", **settings, onset_ms=100).metrics["cc_raw"]) < 0.07
+
+
 class Listener(nn.Module):
     """Log energy in eight bands every 10 ms, which may see sound that is `ahead` samples off."""
 

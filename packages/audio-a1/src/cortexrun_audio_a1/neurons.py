@@ -70,6 +70,6 @@ class AuditoryNeurons(NeuronSource):
             raise InputError(f"{path} has shape {array.shape}. Save waveforms, (sounds, samples).")
         array = array.T if len(array) > array.shape[1] else array
         lengths = array.shape[1] - np.isfinite(array)[:, ::-1].argmax(axis=1)
-        waves = as_waves([wave[:length] for wave, length in zip(array, lengths, strict=True)])
-        waves = [wave[:length] for wave, length in zip(waves, lengths, strict=True)]
+        stack = as_waves([wave[:length] for wave, length in zip(array, lengths, strict=True)])
+        waves = [wave[:length] for wave, length in zip(stack, lengths, strict=True)]
         return Stimuli(waves, [f"#{index}" for index in range(len(waves))], self.stimuli_rate)

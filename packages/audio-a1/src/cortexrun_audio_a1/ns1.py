@@ -60,7 +60,8 @@ def read_unit(path: Path, bin_ms: float) -> np.ndarray:
     """Return a released unit's counts, (sounds, repeats, bins)."""
     from scipy.io import loadmat
 
-    shown, times = [], []
+    shown: list[int] = []
+    times: list[np.ndarray] = []
     for one in loadmat(path, squeeze_me=True, struct_as_record=False)["data"].set:
         if (sound := (one.stim_params.Source, one.stim_params.StimID)) in SOUNDS:
             times += [np.atleast_1d(repeat.t) for repeat in np.atleast_1d(one.repeats)]

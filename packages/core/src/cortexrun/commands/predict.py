@@ -60,6 +60,9 @@ class Predict(LabFiles, ModelSettings, Experiment):
     smooth_ms: float = Field(
         default=0, ge=0, le=2000, description="Width of a Hann window that smooths the responses."
     )
+    onset_ms: float = Field(
+        default=0, ge=0, description="Leave out the response to each sound's start for this long."
+    )
     test: tuple[NonNegativeInt, ...] = Field(
         default=(), description="Stimuli to hold out, counted from 0, in place of cross-validation."
     )
@@ -95,7 +98,8 @@ class Predict(LabFiles, ModelSettings, Experiment):
             neurons, receptors = self.read_neurons(self._source()), self._receptors(subject)
         with timed(seconds, f"responding{RECEPTORS}"):
             level = receptors.level(list(neurons.stimuli.values), neurons.stimuli.rate)
-            task = set_task(neurons, receptors, level, self.smooth_ms, self.test, self.skip)
+            times = self.smooth_ms, self.onset_ms
+            task = set_task(neurons, receptors, level, *times, self.test, self.skip)
         models = {MODEL: subject, UNTRAINED: subject.untrained(self.seed)}
         ahead_ms = self._look_ahead_ms(subject, neurons)
         found = {}
@@ -186,6 +190,7 @@ class Predict(LabFiles, ModelSettings, Experiment):
         neurons = task.neurons
         against = f"neurons {digest([x.checksum for x in neurons.sources] + [*neurons.names])[:8]}"
         method = {"--read-out": self.read_out, "--min-ceiling": str(self.min_ceiling)}
+        method["--onset-ms"] = str(self.onset_ms)
         method["--skip"] = " ".join(map(str, sorted(self.skip)))
         sources = [*neurons.sources, *subject.sources]
         return Result(

@@ -163,7 +163,7 @@ def _pooled(maps: torch.Tensor) -> list[torch.Tensor]:
     """Return the root mean square of each sign of each unit over the cells of each grid."""
     maps = maps if maps.ndim == 4 else maps[..., None, None]
     energy = torch.cat([maps, -maps], dim=1).relu_().square_()
-    sizes = dict.fromkeys(tuple(min(cells, x) for x in maps.shape[2:]) for cells in GRIDS)
+    sizes = dict.fromkeys((min(x, maps.shape[2]), min(x, maps.shape[3])) for x in GRIDS)
     return [torch.nn.functional.adaptive_avg_pool2d(energy, x).sqrt_().flatten(1) for x in sizes]
 
 

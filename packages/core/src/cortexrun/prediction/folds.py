@@ -37,7 +37,7 @@ def alike(stimuli: np.ndarray) -> np.ndarray:
     return np.asarray(connected_components(centred @ centred.T > ALIKE, directed=False)[1])
 
 
-def split(groups: Sequence[Any], test: Sequence[int], stimulus: np.ndarray) -> Folds:
+def split(groups: Sequence[Any] | np.ndarray, test: Sequence[int], stimulus: np.ndarray) -> Folds:
     """Deal the groups into folds, for rows that each show a `stimulus`.
 
     The `test` stimuli, if any, are one more fold, and the only one that is scored.

@@ -126,7 +126,7 @@ class LabFiles(Component):
 
     def _spikes(
         self, path: Path, stimuli: Stimuli, bin_ms: float | None
-    ) -> tuple[list[np.ndarray], Sequence[str]]:
+    ) -> tuple[list[np.ndarray], list[str]]:
         if path.suffix.lower() == ".nwb":
             spikes = spike_times.read_nwb(path, stimuli, next(iter(self.variable), None))
         else:
@@ -148,7 +148,7 @@ class LabFiles(Component):
                 f"Nearly all spikes of {path} lie outside {start:g} to {start + width * bins:g} "
                 "ms. Give their times from the start of each stimulus, and check their unit."
             )
-        return counts, spikes.names
+        return counts, list(spikes.names)
 
     def _counts(self, path: Path, stimuli: Stimuli) -> tuple[list[np.ndarray], list[str]]:
         counts: list[np.ndarray] = []

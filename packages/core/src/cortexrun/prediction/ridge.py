@@ -76,7 +76,8 @@ class _Ridge:
         known = np.isfinite(responses)
         typical = np.nansum(responses, axis=0) / known.sum(axis=0).clip(1)
         self.responses = (responses - typical).astype(np.float32)  # for single precision alone
-        self.sums, self._errors = {}, {}
+        self._errors: dict[frozenset[int], dict[int, np.ndarray]] = {}
+        self.sums = {}
         for fold, members in self.members.items():
             used = members[seen[members]]
             x, y, has = rows[used], np.nan_to_num(self.responses[used]), known[used]

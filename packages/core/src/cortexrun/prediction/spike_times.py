@@ -142,7 +142,7 @@ def read_nwb(path: Path, stimuli: Stimuli, column: str | None) -> SpikeTimes:
     spikes = [
         (index, trial, 1000 * (train[first:last] - starts[trial]))
         for index, train in enumerate(trains)
-        for trial, (first, last) in enumerate(np.searchsorted(train, np.c_[starts, stops]))
+        for trial, (first, last) in enumerate(train.searchsorted(np.c_[starts, stops]).tolist())
     ]
     sizes = [len(times) for *_, times in spikes]
     neuron, trial = (np.repeat([spike[i] for spike in spikes], sizes) for i in (0, 1))
@@ -154,11 +154,11 @@ def read_nwb(path: Path, stimuli: Stimuli, column: str | None) -> SpikeTimes:
 def stimulus_indices(labels: np.ndarray, names: Sequence[str], where: str) -> np.ndarray:
     """Return the stimulus that each label means: by its file's name, or else by its number."""
     places, given = pd.factorize(labels)
-    known: dict[str, int | None] = {}
+    known: dict[str, int] = {}
     for index, name in enumerate(names):
         for spelling in _spellings(name):
-            known[spelling] = None if spelling in known else index  # a shared name means neither
-    found = [next((known[x] for x in _spellings(y) if known.get(x) is not None), -1) for y in given]
+            known[spelling] = -1 if spelling in known else index  # a shared name means neither
+    found = [next((known[x] for x in _spellings(y) if known.get(x, -1) >= 0), -1) for y in given]
     if min(found) >= 0:
         return np.array(found)[places]
     numbers = pd.to_numeric(pd.Series(given), errors="coerce").to_numpy(float)
@@ -191,7 +191,7 @@ def _numbered(rows: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
     def key(column: pd.Series) -> pd.Series:
         return column.astype(str).str.replace(r"\d+", lambda x: x[0].zfill(20), regex=True)
 
-    distinct = rows.drop_duplicates().sort_values(list(rows), key=key, ignore_index=True)
+    distinct = rows.drop_duplicates().sort_values(list(rows.columns), key=key, ignore_index=True)
     return pd.MultiIndex.from_frame(distinct).get_indexer(pd.MultiIndex.from_frame(rows)), distinct
 
 

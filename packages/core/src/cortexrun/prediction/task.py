@@ -82,16 +82,18 @@ def set_task(
     receptors: Receptors,
     level: float | None,
     smooth_ms: float,
+    onset_ms: float,
     test: Sequence[int],
     skip: Sequence[int],
 ) -> Task:
-    """Average the repeats, leave out the stimuli to `skip`, and deal the rest into folds."""
+    """Average the repeats, leave out onsets and the stimuli to `skip`, and deal out the folds."""
     stimuli, count = neurons.stimuli, len(neurons.stimuli.names)
-    _check(neurons, smooth_ms, test, skip)
+    _check(neurons, smooth_ms + onset_ms, test, skip)
     responses = summarise(_unpadded(neurons), smooth_ms / (neurons.bin_ms or 1))
     used = np.isfinite(responses.mean).any(axis=1) & ~np.isin(responses.stimulus, skip)
     if neurons.bin_ms:
         timing = Timing(neurons.bin_ms, len(used) // count, receptors.frame_ms)
+        used &= np.tile(timing.bin_ms * np.arange(timing.bins) >= onset_ms, count)
         design = features.receptors_in_time(receptors, stimuli, timing, level)
     else:
         timing, design = None, features.receptors_in_space(receptors, stimuli)
@@ -111,15 +113,15 @@ def set_task(
     return task
 
 
-def _check(neurons: Neurons, smooth_ms: float, test: Sequence[int], skip: Sequence[int]) -> None:
+def _check(neurons: Neurons, times_ms: float, test: Sequence[int], skip: Sequence[int]) -> None:
     count = len(neurons.stimuli.names)
     if count > MAX_STIMULI:
         raise InputError(f"There are {count:,} stimuli; the limit is {MAX_STIMULI:,}. Give fewer.")
     for flag, chosen in (("--test", test), ("--skip", skip)):
         if max(chosen, default=0) >= count:
             raise InputError(f"{flag} {max(chosen)}: the stimuli count from 0 to {count - 1}.")
-    if smooth_ms and not neurons.bin_ms:
-        raise InputError("--smooth-ms is for stimuli that run in time. Leave it out.")
+    if times_ms and not neurons.bin_ms:
+        raise InputError("--smooth-ms and --onset-ms are for stimuli in time. Leave them out.")
 
 
 def _unpadded(neurons: Neurons) -> Sequence[np.ndarray]:
