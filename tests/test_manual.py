@@ -76,7 +76,9 @@ def supplied():
     images = torch.rand(32, 1, 12, 12, generator=generator)
     names = {"X": rng.laplace(size=(600, 128)), "more_X": rng.laplace(size=(600, 128))}
     names |= {"fields": rng.normal(size=(3, 16, 16)), "net": net, "labels": torch.arange(32) % 2}
-    names |= {"images": images, "loader": list(images.split(16)), "batch": images[:4]}
+    pretrained = nn.Sequential(nn.Conv2d(3, 1, 1), net)
+    pretrained.forward_features = pretrained[0]
+    names |= {"images": images, "pretrained": pretrained, "photos": images.repeat(1, 3, 1, 1)}
     return names | {
         "cortexrun": cortexrun,
         "cortexrun_vision_rf": __import__("cortexrun_vision_rf"),

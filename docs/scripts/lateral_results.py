@@ -79,6 +79,17 @@ def build(net, images, name):
     return model
 
 
+def print_times(net, model, images):
+    """Print the least CPU time of three, with and without laterals, on clean and noisy images."""
+    for condition in (MAIN[0], MAIN[2], MAIN[4]):
+        batch, seconds = corrupt(images[:18], *condition), {net: [], model: []}
+        for which in [net, model] * 3:
+            start = time.process_time()
+            outputs(which, batch)
+            seconds[which].append(time.process_time() - start)
+        print(condition, f"{min(seconds[model]) / min(seconds[net]):.2f} times the plain network's")
+
+
 def study(name, files, work):
     """Return a network's table."""
     load, every, precision, controls = STUDIES[name]
@@ -106,6 +117,8 @@ def study(name, files, work):
         ]
         print(row, flush=True)
         rows.append(row)
+    if name == "resnet18":
+        print_times(models("plain"), models("laterals"), images)
     return table(["Images", "Plain", "Laterals", "Gain", *map(str.capitalize, controls)], rows)
 
 
