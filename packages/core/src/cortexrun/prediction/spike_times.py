@@ -142,7 +142,9 @@ def read_nwb(path: Path, stimuli: Stimuli, column: str | None) -> SpikeTimes:
     spikes = [
         (index, trial, 1000 * (train[first:last] - starts[trial]))
         for index, train in enumerate(trains)
-        for trial, (first, last) in enumerate(train.searchsorted(np.c_[starts, stops]).tolist())
+        for trial, (first, last) in enumerate(
+            zip(train.searchsorted(starts), train.searchsorted(stops), strict=True)
+        )
     ]
     sizes = [len(times) for *_, times in spikes]
     neuron, trial = (np.repeat([spike[i] for spike in spikes], sizes) for i in (0, 1))

@@ -1,7 +1,7 @@
 """`add_laterals`: lateral connections for any torch network, learned without labels."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any, Literal, get_args
 
@@ -26,7 +26,7 @@ USUAL_WINDOW_UNITS = 1200  # the context rule's default window holds no more, if
 MOST_WINDOW_UNITS = 4608  # it solves a system this wide
 MOST_WEIGHTS = 2**28  # channels squared times size squared, under the paper's rule
 MOST_SIZE = 31
-CHOICES = {
+CHOICES: dict[str, Mapping[str, Sequence[float]]] = {
     "context": context.SETTINGS,
     "paper": {"strength": (0.0, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1)},
 }

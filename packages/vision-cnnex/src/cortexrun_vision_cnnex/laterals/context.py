@@ -90,7 +90,8 @@ class Context(nn.Module):
 
     def forward(self, drive: Tensor, engaged: bool = False) -> Tensor:
         """Return the corrected drive. If `engaged`, even a clean image is taken to be noisy."""
-        recorded = torch.jit.is_tracing() or torch.compiler.is_compiling()
+        traced = torch.jit.is_tracing()  # type: ignore[attr-defined]
+        recorded = traced or torch.compiler.is_compiling()
         # Skipping work needs a value, which a GPU would wait for and a recording would fix.
         skip = drive.is_cpu and not recorded
         if min(drive.shape[2:]) < self.window or (skip and not self.strength):
