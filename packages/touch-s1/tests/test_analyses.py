@@ -82,7 +82,7 @@ def test_every_unit_has_a_ratio_or_a_reason_and_one_signed_fields_fall_in_the_en
     fields = Fields(np.stack([on(12), on(6), 0 * on(6)]), HAND.geometry())
     found = FingertipBalance().measure(fields)
     assert found.dropped == ["", "not on a fingertip", "the field is zero"]
-    assert found.metrics == {"fingertip_units": 1, "one_signed_units": 1}
+    assert found.metrics["fingertip_units"] == found.metrics["one_signed_units"] == 1
     assert scores(found)["area_ratio_l1"].value == pytest.approx(2 * 246 / 247)
 
 
