@@ -108,7 +108,8 @@ def reader(tmp_path, tmp_path_factory, monkeypatch):
     """Work in an empty folder at small sizes, with one cache for all pages and no drawing."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CORTEXRUN_CACHE", str(tmp_path_factory.getbasetemp() / "manual-cache"))
-    monkeypatch.setattr(api, "build", small)
+    for module in (api, cli):
+        monkeypatch.setattr(module, "build", small)
     monkeypatch.setattr(report, "write_report", lambda *_: None)
     (tmp_path / "my_file.py").write_text("from sklearn.decomposition import PCA as MyLearner")
 

@@ -6,7 +6,7 @@ import re
 
 from pydantic import BaseModel
 
-from cortexrun import registry, testing, toolkit
+from cortexrun import InputError, registry, testing, toolkit
 from cortexrun.cli import arguments as installed
 from cortexrun.cli import flags
 from cortexrun.components import flag
@@ -71,7 +71,10 @@ def commands():
             own = {key: info for key, info in own.items() if key not in learner}
         lines.append(_table(own, positional))
         for selector, value in _variants(name):
-            kind = installed.flag_owners(name, {selector: value})[0]
+            try:
+                kind = installed.flag_owners(name, {selector: value})[0]
+            except InputError:  # the command does not take this sense
+                continue
             sense = getattr(kind, "sense_kind", None)  # a rearing takes all the flags of its sense
             more, known = kind.model_fields, own | (sense.model_fields if sense else {})
             lines += [f"With `{value}`:", _table({k: x for k, x in more.items() if k not in known})]

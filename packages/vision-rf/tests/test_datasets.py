@@ -62,7 +62,7 @@ def test_exposure_changes_nothing(tmp_path, picture, intensity, exposure):
     ("intensity", "step"), [("linear", 1.5), ("sqrt", 0.8229), ("log", np.log(1.77 / 0.27))]
 )
 def test_intensity_transforms(intensity, step):
-    dark, light = receptors.transform_intensity(np.float32([10, 70]), intensity)
+    dark, light = receptors.transform_intensity(np.float32([[10, 70]]), intensity)[0]
     assert light - dark == pytest.approx(step, rel=1e-4)
 
 
@@ -143,7 +143,7 @@ def test_shares_add_up_and_follow_the_weights(count, weights):
 
 
 def test_memory_follows_the_samples_and_not_the_corpus(tmp_path):
-    stack = np.random.default_rng(0).integers(256, size=(200, 256, 256), dtype=np.uint8)
+    stack = np.random.default_rng(0).integers(256, size=(200, 240, 272), dtype=np.uint8)
     path = saved(tmp_path / "a.npy", stack)
     sample(path, 1)  # so that imports are not counted
     tracemalloc.start()

@@ -56,7 +56,7 @@ def test_the_pixel_scale_is_recovered_from_cells_seen_through_it(scale):
     table = pd.DataFrame(
         {"length_px": arcmin / scale, "peak_sf_cycles_per_px": per_deg * scale / 60}
     )
-    table = table.assign(sf_bandwidth_octaves=1.0, aspect_ratio=1.0)
+    table = table.assign(sf_bandwidth_octaves=1.0, orientation_bandwidth_deg=40.0, aspect_ratio=1.0)
     assert histograms.fit_scale(table, {}) == pytest.approx(scale, rel=0.03)
 
 
