@@ -59,11 +59,16 @@ def small(name, settings):
     """Build an experiment as the manual gives it, then again at a size for tests."""
     job = build(name, settings)
     sense = getattr(job, "sense_kind", None) or job
-    changes = SMALL | dict(getattr(sense, "small", {}))
+    changes = SMALL | dict(getattr(sense, "small", None) or {})
     changes = {key: x for key, x in changes.items() if key in type(job).model_fields}
     if getattr(job, "rearing", "") == "tone":
         del changes["channels"]  # the read-out needs the tone's own
     return build(name, dict(settings) | changes)
+
+
+class Pretrained(nn.Sequential):
+    def forward_features(self, images):
+        return self[0](images)
 
 
 @pytest.fixture
@@ -76,8 +81,7 @@ def supplied():
     images = torch.rand(32, 1, 12, 12, generator=generator)
     names = {"X": rng.laplace(size=(600, 128)), "more_X": rng.laplace(size=(600, 128))}
     names |= {"fields": rng.normal(size=(3, 16, 16)), "net": net, "labels": torch.arange(32) % 2}
-    pretrained = nn.Sequential(nn.Conv2d(3, 1, 1), net)
-    pretrained.forward_features = pretrained[0]
+    pretrained = Pretrained(nn.Conv2d(3, 1, 1), net)
     names |= {"images": images, "pretrained": pretrained, "photos": images.repeat(1, 3, 1, 1)}
     return names | {
         "cortexrun": cortexrun,

@@ -35,10 +35,10 @@ OTHERS += [
     ("contrast", 0.7),
 ]
 NAMES = {"none": "Clean", "awgn": "Gaussian", "spn": "Salt and pepper"}
-STUDIES = {  # the network, one in how many photographs is scored, its precision, and its controls
-    "resnet18": (networks.build, 1, torch.float32, ["shuffled", "median", "blur"]),
-    "resnet50": (networks.resnet50, 1, torch.bfloat16, ["median", "blur"]),
-    "vit": (networks.vit, 3, torch.bfloat16, []),
+STUDIES = {  # the network, one in how many photographs is scored, and its controls
+    "resnet18": (networks.build, 1, ["shuffled", "median", "blur"]),
+    "resnet50": (networks.resnet50, 1, ["median", "blur"]),
+    "vit": (networks.vit, 2, []),
 }
 
 
@@ -92,7 +92,7 @@ def print_times(net, model, images):
 
 def study(name, files, work):
     """Return a network's table."""
-    load, every, precision, controls = STUDIES[name]
+    load, every, controls = STUDIES[name]
     learning, _ = read(files[0::2])
     images, labels = read(files[1::2][::every])
     models = cache(partial(build, load().to(memory_format=torch.channels_last), learning))
@@ -100,8 +100,7 @@ def study(name, files, work):
     def correct(model, condition):
         path = work / f"{name}-{model}-{condition[0]}-{condition[1]}.npy"
         if not path.exists():
-            with torch.autocast("cpu", torch.bfloat16, enabled=precision == torch.bfloat16):
-                scores = outputs(models(model), corrupt(images, *condition, seed=1))
+            scores = outputs(models(model), corrupt(images, *condition, seed=1))
             np.save(path, scores.argmax(dim=1) == labels)
         return 100.0 * np.load(path)
 

@@ -23,7 +23,7 @@ from cortexrun.sweeps.trials import Trial
 
 Flags = Mapping[str, Any]
 _FORM = (
-    "It has a table for each sense, such as [audio-a1], with `data`, the flags of `predict` as "
+    "It has a table named after each sense, with `data`, the flags of `predict` as "
     "`neurons`, `design` and `test`, and `references`."
 )
 
