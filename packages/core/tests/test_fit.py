@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from sklearn.datasets import load_digits
 from sklearn.decomposition import FastICA
 
 import cortexrun
@@ -83,6 +84,16 @@ def test_more_centroids_than_distinct_points_are_reported_as_unused():
 def test_a_fit_that_fails_stops_with_its_cause(data, algo, options, message):
     with pytest.raises(LearningError, match=message):
         cortexrun.fit(algo, data, units=6, steps=100, **options)
+
+
+@pytest.mark.filterwarnings("ignore:.*unused")
+@pytest.mark.parametrize("seed", range(3))
+def test_an_rbm_on_clustered_data_marks_its_silent_units_and_goes_on(seed):
+    digits = load_digits().data
+    model = cortexrun.fit("sparse-rbm", digits, units=16, components=30, steps=300, seed=seed)
+    silent = model.transform(digits).max(axis=0) < 1e-5
+    assert model.unused[silent].all()
+    assert not model.unused.all()
 
 
 def test_ica_refuses_more_units_than_components(data):
