@@ -29,6 +29,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*(converge|unused)")
 
 SMALL = {"seeds": 1, "steps": 20, "period_steps": 2, "epochs": 1, "probe": False}
 OUTSIDE = {"data", "altered_data", "cells", "network", "model", "file", "runs", "stored", "sweeps"}
+OUTSIDE |= {"folder"}
 # These take minutes at any size that their flags allow, and their packages test them.
 LONG = {"reproduce", "leaderboard", "vision-cnnex", "surround"}
 

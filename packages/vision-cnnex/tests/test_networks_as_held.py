@@ -13,7 +13,7 @@ from torch.nn.utils import parametrizations, prune
 from cortexrun import InputError
 from cortexrun_vision_cnnex import add_laterals, corrupt, fine_tune, load_laterals
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(weight_norm|torch.jit).*deprecated")
+pytestmark = pytest.mark.filterwarnings("ignore:.*weight_norm.*deprecated")
 RULES = pytest.mark.parametrize("rule", ["context", "paper"])
 
 
@@ -181,7 +181,7 @@ def test_the_default_layer_is_the_first_to_run_not_the_first_declared(clean):
     assert add_laterals(HeadFirst(), clean, strength=1).layers == ["stem"]
 
 
-@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
-def test_a_model_traced_on_clean_images_still_corrects_noisy_ones(clean, noisy):
+def test_a_model_exported_on_clean_images_still_corrects_noisy_ones(clean, noisy):
     model = add_laterals(small_net(), clean, strength=1)
-    assert torch.allclose(torch.jit.trace(model, clean)(noisy), model(noisy), atol=1e-5)
+    exported = torch.export.export(model, (clean[: len(noisy)],)).module()
+    assert torch.allclose(exported(noisy), model(noisy), atol=1e-5)

@@ -69,9 +69,10 @@ def test_kernels_alone_and_a_stack_both_match_float64(device, shape, classes, sh
     for recipe, stacked in zip(recipes, stack, strict=True):
         alone = training.train(images, labels, classes, recipe)
         nets = (*plain_training(images, labels, classes, recipe), alone, stacked)
-        # Compare the change, not the weights: a few small steps barely move them.
+        # Compare the change, not the weights: a few small steps barely move them. Errors are
+        # about 1e-5, but 3e-3 where rounding tips one unit over a ReLU's or a pool's edge.
         for start, exact, *fast in zip(*(net.state_dict().values() for net in nets), strict=True):
-            assert all((x - exact).norm() <= 2e-3 * (exact - start).norm() for x in fast)
+            assert all((x - exact).norm() <= 1e-2 * (exact - start).norm() for x in fast)
 
 
 @pytest.mark.parametrize(("count", "whole", "used"), [(136, 0, 136), (136, 1, 128), (9, 1, 9)])

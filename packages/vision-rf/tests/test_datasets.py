@@ -143,11 +143,11 @@ def test_shares_add_up_and_follow_the_weights(count, weights):
 
 
 def test_memory_follows_the_samples_and_not_the_corpus(tmp_path):
-    stack = np.random.default_rng(0).integers(256, size=(200, 240, 272), dtype=np.uint8)
+    stack = np.random.default_rng(0).integers(256, size=(200, 256, 256), dtype=np.uint8)
     path = saved(tmp_path / "a.npy", stack)
-    sample(path, 1)  # so that imports are not counted
+    sample(path, 1, image_axis="first")  # so that imports are not counted
     tracemalloc.start()
-    sample(path, 400)
+    sample(path, 400, image_axis="first")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < stack.nbytes / 3

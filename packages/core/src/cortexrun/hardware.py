@@ -155,7 +155,7 @@ def matmul(
         return product
     product = a.bmm(b) if a.ndim == b.ndim == 3 and a.shape[0] == b.shape[0] else a @ b
     if add is not None:
-        product += add.to(product.dtype)
+        product += add  # not rounded first, which would shift every sample's sum alike
     return product.sigmoid_() if sigmoid else product
 
 
