@@ -29,7 +29,7 @@ PEERS = [
     "spams-bin",
     "threadpoolctl",
 ]
-BUILDERS = ("hatchling>=1.27", "editables")  # installed once, in place of once for each package
+BUILDERS = ("hatchling>=1.33", "editables")  # installed once, in place of once for each package
 # Where bytecode may not be written, every process compiles torch's source again.
 BYTECODE = {"PYTHONDONTWRITEBYTECODE": None}
 ONE_CORE = BYTECODE | {f"{x}_NUM_THREADS": "1" for x in ("OMP", "MKL", "OPENBLAS")}
@@ -114,7 +114,7 @@ def types(session: nox.Session) -> None:
 @nox.session(requires=["libraries"], allow_parallel=True)
 def docs(session: nox.Session) -> None:
     """Build the manual in build/manual. A warning is an error."""
-    install(session, PACKAGES, "sphinx>=8", "myst-parser>=4", "furo")
+    install(session, PACKAGES, "sphinx>=9.2", "myst-parser>=5.2", "furo")
     options = ["--fail-on-warning", "--fresh-env", "--quiet"]
     session.run("sphinx-build", *options, "docs", "build/manual", env=ONE_CORE)
 
@@ -130,7 +130,7 @@ def lint(session: nox.Session) -> None:
 @nox.session(allow_parallel=True)
 def imports(session: nox.Session) -> None:
     """Check the layers, the plugins' interface, and that no import runs in a circle."""
-    pip(session, "import-linter>=2.6")
+    pip(session, "import-linter>=2.18")
     sources = os.pathsep.join(f"packages/{name}/src" for name in PACKAGES)
     config = "shared-configs/importlinter.ini"
     session.run("lint-imports", "--config", config, env={"PYTHONPATH": sources})

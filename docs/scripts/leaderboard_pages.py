@@ -29,7 +29,10 @@ def scores(rows):
 def learners(rows):
     rows = rows.assign(Score=scores(rows)).drop(columns=NOT_SHOWN, errors="ignore")
     header = list(rows)
-    return table(header, [list(map(spelt, row, header)) for row in rows.itertuples(index=False)])
+    return table(
+        header,
+        [list(map(spelt, row, header, strict=False)) for row in rows.itertuples(index=False)],
+    )
 
 
 def ablations(tables):

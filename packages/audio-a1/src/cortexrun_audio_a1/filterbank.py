@@ -141,7 +141,7 @@ class Convolution:
 @lru_cache(maxsize=1)
 def _response_on_device(
     design: tuple[tuple[float, ...], ...], device: str
-) -> "tuple[torch.Tensor, int]":
+) -> tuple[torch.Tensor, int]:
     """Return each filter's response, (channels, bins), and how many samples the longest rings."""
     slowest_pole = math.sqrt(max(design[2]))
     taps = math.ceil(_RINGING / -math.log(slowest_pole))

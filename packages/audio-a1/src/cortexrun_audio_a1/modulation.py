@@ -38,7 +38,7 @@ class Transfer:
         """The rates without their sign, from zero up."""
         return self.rates_hz[len(self.rates_hz) // 2 :]
 
-    def normalised(self) -> "Transfer":
+    def normalised(self) -> Transfer:
         """Return MTFs that each integrate to 1, so that every unit counts alike."""
         total = (self.spectral() @ _trapezium(self.densities)).astype(self.gain.dtype)
         return Transfer(self.gain / total[:, None, None], self.densities, self.rates_hz)

@@ -34,7 +34,7 @@ def find_level(envelopes: Sequence[np.ndarray], silence_db: float) -> tuple[floa
     level, so padding a recording with zeros changes no other segment.
     """
     everything = np.concatenate(envelopes).astype(np.float64)
-    threshold = everything.sum() / max(1, np.count_nonzero(everything)) * 10 ** (silence_db / 20)
+    threshold = everything.sum() / (np.count_nonzero(everything) or 1) * 10 ** (silence_db / 20)
     sounding = everything[everything > threshold]
     return float(sounding.sum() / max(1, len(sounding))), threshold
 

@@ -6,7 +6,7 @@ import copy
 import difflib
 import inspect
 from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
@@ -47,15 +47,12 @@ class Component(BaseModel):
         """Return what identifies this component in a cache."""
         return [self.name, self.settings()]
 
-    def part(self, kind: type[Part]) -> Part:
+    def part[Part: Component](self, kind: type[Part]) -> Part:
         """Return one of the components that `combine` merged into this one."""
         return kind.build({name: getattr(self, name) for name in kind.model_fields})
 
 
-Part = TypeVar("Part", bound=Component)
-
-
-def combine(
+def combine[Part: Component](
     base: type[Part], parts: Iterable[type[Component]], defaults: Mapping[str, Any]
 ) -> type[Part]:
     """Return a subclass of `base` that also has every setting of `parts`, with new defaults.

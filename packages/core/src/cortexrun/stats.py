@@ -100,7 +100,7 @@ def l1_distance(first: ArrayLike, second: ArrayLike) -> np.ndarray:
     An empty histogram gives NaN.
     """
     with np.errstate(invalid="ignore"):
-        p, q = (np.asarray(x) / np.sum(x, axis=-1, keepdims=True) for x in (first, second))
+        p, q = (x / x.sum(axis=-1, keepdims=True) for x in map(np.asarray, (first, second)))
     return np.asarray(np.abs(p - q).sum(axis=-1))
 
 
@@ -252,6 +252,6 @@ def plot_histogram(
         Series(label="model", x=x, y=y, low=y - error, high=y + error),
     ]
     if paper is not None:
-        percent = 100 * np.asarray(paper) / np.sum(paper)
+        percent = 100 * np.asarray(paper) / np.asarray(paper).sum()
         series.append(Series(label="paper's model", x=x, y=percent, role="paper"))
     return Plot(series=series, xlabel=xlabel, ylabel="Units or cells (%)")

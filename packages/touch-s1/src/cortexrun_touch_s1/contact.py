@@ -47,7 +47,7 @@ class Placed:
             depths[some] = -self.objects.take(some).distance((motion[some] @ lifted[some]).mT)
         return depths
 
-    def take(self, rows: np.ndarray) -> "Placed":
+    def take(self, rows: np.ndarray) -> Placed:
         """Return some of the objects."""
         return Placed(self.objects.take(rows), self.centre[rows], self.rotation[rows])
 

@@ -44,7 +44,7 @@ class Objects:
         distance[rough] += np.sin(angles, out=angles).sum(axis=1) * self.relief_mm[rough, None]
         return np.asarray(distance)
 
-    def take(self, rows: np.ndarray | slice) -> "Objects":
+    def take(self, rows: np.ndarray | slice) -> Objects:
         """Return some of the objects."""
         return Objects(*(array[rows] for array in vars(self).values()))
 

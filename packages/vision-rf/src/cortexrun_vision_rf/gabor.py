@@ -37,10 +37,10 @@ class _Fit(NamedTuple):
     normal: Tensor  # (n, 6, 7): J'J beside J'r, once a and b have taken up what they can
     damping: Tensor  # (n,)
 
-    def select(self, index: Tensor) -> "_Fit":
+    def select(self, index: Tensor) -> _Fit:
         return _Fit(*(part[index] for part in self))
 
-    def improve(self, index: Tensor, other: "_Fit") -> None:
+    def improve(self, index: Tensor, other: _Fit) -> None:
         """Replace the fits at `index` with the other's wherever those are better."""
         better = (other.error < self.error[index]).nonzero()[:, 0]
         for kept, new in zip(self, other, strict=True):

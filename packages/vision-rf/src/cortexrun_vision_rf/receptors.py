@@ -44,7 +44,7 @@ def adapt(image: np.ndarray, reach_px: float) -> np.ndarray:
 
         waves = dctn(image, axes=(-2, -1)) * (1 - np.outer(*gains))
         return np.asarray(idctn(waves, axes=(-2, -1), overwrite_x=True))
-    down, across = map(_cosines, map(len, passed), image.shape[-2:])
+    down, across = map(_cosines, map(len, passed), image.shape[-2:], strict=True)
     image -= down.T @ ((down @ image @ across.T * np.outer(*passed)) @ across)
     return image
 

@@ -20,7 +20,7 @@ class Population:
     centres_hz: np.ndarray
 
     @classmethod
-    def of(cls, fields: Fields) -> "Population":
+    def of(cls, fields: Fields) -> Population:
         usable = np.isfinite(fields.values).all(axis=(1, 2)) & fields.values.any(axis=(1, 2))
         return cls(fields.values[usable], usable, np.array(fields.geometry["centres_hz"]))
 

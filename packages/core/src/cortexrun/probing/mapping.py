@@ -96,7 +96,7 @@ def _by_gradients(
         halves, energy, best = _gradients(
             electrode, backgrounds, dict(enumerate(chosen[:, :2])), axes
         )
-    except (InputError, RuntimeError):  # as from a front end in numpy
+    except InputError, RuntimeError:  # as from a front end in numpy
         return None
     if not energy.any():
         return None

@@ -126,7 +126,7 @@ def draw_heatmap(axes: Axes, panel: Heatmap) -> ColourScale:
     values = np.ma.masked_invalid(panel.values)
     limits = panel.limits or (None, None)
     if panel.diverging and not panel.limits and values.count():
-        limits = (-abs(values).max(), abs(values).max())
+        limits = (-float(abs(values).max()), float(abs(values).max()))
     colours = "RdBu_r" if panel.diverging else "viridis"
     look: dict[str, Any] = {"edgecolors": "face", "linewidth": 0.4}  # no seams between the cells
     if values.size > 400:

@@ -6,7 +6,7 @@ import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from cortexrun import hardware
 from cortexrun.errors import InputError
@@ -14,8 +14,6 @@ from cortexrun.interfaces.presentation import Presentation
 from cortexrun.interfaces.subject import Subject
 from cortexrun.lazy import torch
 from cortexrun.subjects.recording import Layout, find_layer, find_layout, record
-
-Network = TypeVar("Network", bound="torch.nn.Module")
 
 _VALUES_AT_ONCE = 2**17  # of one channel of the stimuli: more would leave the processor's cache
 _EXAMPLES = 32  # on which an untrained twin's normalisation is set
@@ -103,7 +101,7 @@ def prepared(network: torch.nn.Module, device: str) -> torch.nn.Module:
 
 def with_channels_last(network: torch.nn.Module) -> torch.nn.Module:
     """Return a copy whose kernels lie in the order in which convolutions are quickest."""
-    return copy_network(network).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return copy_network(network).to(memory_format=torch.channels_last)
 
 
 @hardware.full_precision()
@@ -142,7 +140,7 @@ def inspect(
     raise InputError("\n".join(dict.fromkeys(map(str, failures)))) from failures[0]
 
 
-def copy_network(network: Network) -> Network:
+def copy_network[Network: torch.nn.Module](network: Network) -> Network:
     """Return a copy in evaluation mode that shares no weight with the network."""
 
     class Detaching(torch.overrides.TorchFunctionMode):

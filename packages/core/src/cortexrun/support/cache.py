@@ -79,7 +79,7 @@ def lookup(key: Any) -> Entry | None:
             header = file.metadata()
         if header["crc"] != _crc(arrays, header["info"]):
             return None
-    except (OSError, RuntimeError, SafetensorError, KeyError, TypeError):
+    except OSError, RuntimeError, SafetensorError, KeyError, TypeError:
         return None
     with contextlib.suppress(OSError):
         os.utime(path)  # the least recently used entries go first

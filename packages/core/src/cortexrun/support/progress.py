@@ -2,16 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sized
 from functools import cache
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-Item = TypeVar("Item")
-
 
 @cache
-def _display() -> "Progress":
+def _display() -> Progress:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
@@ -30,7 +28,9 @@ def _display() -> "Progress":
     )
 
 
-def track(items: Iterable[Item], description: str, total: float | None = None) -> Iterator[Item]:
+def track[Item](
+    items: Iterable[Item], description: str, total: float | None = None
+) -> Iterator[Item]:
     """Yield the items while a bar shows how many have gone by."""
     display = _display()
     if display.disable:

@@ -2,18 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from cortexrun.lazy import torch
 from cortexrun.support.progress import track
 
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
-
 MAX_THREADS = 8  # Past this, Python's own share of the work sets the pace.
 
 
-def in_threads(
+def in_threads[Item, Outcome](
     function: Callable[[Item], Outcome],
     items: Sequence[Item],
     description: str,

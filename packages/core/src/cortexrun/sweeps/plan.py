@@ -8,7 +8,7 @@ import math
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
@@ -21,7 +21,6 @@ from cortexrun.interfaces.experiment import Experiment
 
 MAX_MODELS = 1_000_000
 MAX_BYTES = 10 * 2**20
-Read = TypeVar("Read", bound=BaseModel)
 
 
 class Selection(Data):
@@ -94,7 +93,9 @@ class Plan(Data):
             raise InputError(f"The sweep has {size:,} models; the limit is {MAX_MODELS:,}.")
 
 
-def read_toml(kind: type[Read], source: str | Path | Mapping[str, Any], form: str) -> Read:
+def read_toml[Read: BaseModel](
+    kind: type[Read], source: str | Path | Mapping[str, Any], form: str
+) -> Read:
     """Validate a TOML file, or a mapping of the same form. `form` tells a user what it holds."""
     name = "The settings" if isinstance(source, Mapping) else str(source)
     content = b"" if isinstance(source, Mapping) else read_bytes(Path(source), MAX_BYTES)

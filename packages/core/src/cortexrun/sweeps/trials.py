@@ -76,7 +76,7 @@ class Trial:
     def _failure(self) -> dict[str, Any]:
         try:
             return dict(json.loads(self.folder.with_suffix(".failed").read_bytes()))
-        except (FileNotFoundError, ValueError, TypeError):
+        except FileNotFoundError, ValueError, TypeError:
             return {}
 
 

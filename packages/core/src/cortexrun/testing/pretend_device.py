@@ -74,7 +74,7 @@ class _Transfer(torch.autograd.Function):
 class _Generator(torch.Generator):
     """A generator on the CPU that names the device it was asked for."""
 
-    def __new__(cls, device: Any = "cpu") -> "_Generator":
+    def __new__(cls, device: Any = "cpu") -> _Generator:
         generator = super().__new__(cls)
         generator.named = torch.device(device)
         return generator
@@ -86,7 +86,7 @@ class _Generator(torch.Generator):
 class _Graph:
     """The kernels of one capture, to be run again on the same memory."""
 
-    def __init__(self, gpu: "PretendGpu") -> None:
+    def __init__(self, gpu: PretendGpu) -> None:
         self.gpu = gpu
         self.kernels: list[tuple[Any, Any, Any, list[Tensor]]] = []
         self.overwritten: list[tuple[Tensor, Tensor]] = []

@@ -50,10 +50,10 @@ class Split:
     images: Tensor
     labels: Tensor
 
-    def __getitem__(self, chosen: Tensor | slice) -> "Split":
+    def __getitem__(self, chosen: Tensor | slice) -> Split:
         return Split(self.images[chosen], self.labels[chosen])
 
-    def to(self, device: torch.device) -> "Split":
+    def to(self, device: torch.device) -> Split:
         return Split(self.images.to(device), self.labels.to(device))
 
 
@@ -81,12 +81,12 @@ class ImageSet:
         """Where the images are, and so where all the work on them is done."""
         return self.train.images.device
 
-    def to(self, device: torch.device) -> "ImageSet":
+    def to(self, device: torch.device) -> ImageSet:
         """Return the set on a device."""
         train, validation, test = (x.to(device) for x in (self.train, self.validation, self.test))
         return replace(self, train=train, validation=validation, test=test)
 
-    def relabelled(self, outputs: Mapping[str, int], classes: int) -> "ImageSet":
+    def relabelled(self, outputs: Mapping[str, int], classes: int) -> ImageSet:
         """Return the set for a network of `classes` outputs, given each class's own by its name."""
         labels = torch.tensor([outputs[x] for x in self.class_names.values()]).to(self.device)
         splits = self.train, self.validation, self.test

@@ -5,7 +5,7 @@ from functools import cache
 from threading import current_thread, local, main_thread
 from time import perf_counter
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
@@ -15,7 +15,6 @@ from numba import njit
 MOST_THREADS = 8  # the paper's second layer has no more rows to share out
 ROUND, TIMED_ALONE = 256, 4  # steps
 PATIENCE_SECONDS = 0.01
-Step = TypeVar("Step")
 
 kernel = njit(cache=True, nogil=True)
 prange: Any = numba.prange
@@ -47,7 +46,7 @@ class Threaded:
             self.alone(*arguments)
 
 
-def shared_while_faster(steps: Iterable[Step]) -> Iterator[Step]:
+def shared_while_faster[Step](steps: Iterable[Step]) -> Iterator[Step]:
     """Yield a loop's steps, and hold its kernels to one thread while more would be slower.
 
     On a busy machine, threads that wait for each other many times a millisecond can take thirty

@@ -76,7 +76,7 @@ class Gated(NamedTuple):
         """The median coupling of the units that have laterals, or 0 if none has."""
         return float(self.coupling[self.coupling > 0].median().nan_to_num(0))
 
-    def at(self, coupling: float) -> "Gated":
+    def at(self, coupling: float) -> Gated:
         """Return the same units, their odds all scaled so that the median coupling is this."""
         wanted, now = torch.tensor([coupling, self.median_coupling]).logit()
         moved = self.coupling.logit() - now + wanted
