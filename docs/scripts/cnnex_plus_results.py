@@ -12,9 +12,9 @@ import cortexrun
 from cortexrun_vision_cnnex.robustness.summary import gain
 from cortexrun_vision_cnnex.settings import HEADLINES
 
-MODELS = ["cnnex-plus-untuned", "cnnex-plus", "cnnex-plus-shuffled"]
+MODELS = ["cnnex-plus-untuned", "cnnex-plus", "cnnex-plus-off", "cnnex-plus-shuffled"]
 MODELS += ["cnn-median-tuned", "cnn-blur-tuned"]
-SEEDS = {"MNIST": 3, "CIFAR-10": 1}
+SEEDS = {"MNIST": 3, "CIFAR-10": 3}
 
 
 def cell(rows, model):
@@ -37,7 +37,7 @@ def main(mnist, cifar):
     kept = stored[~stored["model"].str.startswith("cnnex-plus") & ~stored["model"].isin(MODELS)]
     ours = [rows[rows["model"].isin(MODELS)] for rows in found.values()]
     pd.concat([kept, *ours]).round(4).to_csv(path, index=False)
-    header = ["Model", *(f"{name}, {n} seed{'s' if n > 1 else ''}" for name, n in SEEDS.items())]
+    header = ["Model", *(f"{name}, {n} seeds" for name, n in SEEDS.items())]
     body = [[f"`{x}`", *(cell(rows, x) for rows in found.values())] for x in ["cnn", *MODELS]]
     fill("hu-mihalas.md", {"cnnex-plus": table(header, body)})
 
