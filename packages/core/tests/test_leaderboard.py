@@ -83,6 +83,7 @@ def test_predictions_lead_and_their_search_never_sees_the_test(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("", "names no neurons"),
         ("[smell]", "is not one of toy"),
         ("[toy]\ntests.test = [1]", "toy.tests"),
         ("[toy]\nneurons.smoth-ms = 1", "Did you mean --smooth-ms"),

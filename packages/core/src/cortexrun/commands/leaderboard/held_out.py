@@ -96,6 +96,8 @@ def read_held_out(file: str) -> dict[str, HeldOut]:
     """Read the file of `--held-out`."""
     found = read_toml(RootModel[dict[str, HeldOut]], file, _FORM).root
     able = [name for name, kind in senses().items() if kind.neuron_source]
+    if not found:
+        raise InputError(f"{file} names no neurons. {_FORM}")
     if strangers := [name for name in found if name not in able]:
         raise InputError(f"{file}: [{strangers[0]}] is not one of {', '.join(able)}. {_FORM}")
     return found
