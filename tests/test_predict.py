@@ -81,6 +81,9 @@ def test_planted_complex_cells_need_the_model_and_simple_cells_give_their_fields
     assert others["cc_norm"].mean() > max(0.8, others["cc_norm_ln"].mean() + 0.4)
     turn = (simple["orientation_deg"] - seen.ORIENTATIONS_DEG[seen.SIMPLE] + 90) % 180 - 90
     assert turn.abs().max(skipna=False) < 10
+    assert "length_px" in result.units
+    assert "length_arcmin" not in result.units  # nothing says how large a pixel was
+    assert result.notes[1].startswith(f"Read {len(seen.SIMPLE)} neurons, 900 stimuli")
 
 
 def test_shuffled_stimuli_score_zero(tmp_path):

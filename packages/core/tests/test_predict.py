@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 import pandas as pd
+import pynwb
 import pytest
 import scipy.io
 import torch
@@ -19,6 +20,7 @@ from cortexrun.prediction.features import reduced
 from cortexrun.prediction.folds import alike, split
 from cortexrun.prediction.lab_files import LabFiles, read_groups
 from cortexrun.prediction.scores import correlations, mean_with_interval, smoothed, summarise
+from cortexrun.prediction.spike_times import read_nwb
 
 
 def recorded(seed, repeats=6):
@@ -217,8 +219,30 @@ def test_a_silent_trial_counts_and_one_in_which_a_neuron_was_lost_does_not(read,
     np.testing.assert_array_equal(read("spikes.csv"), expected)
 
 
+def test_a_neuron_is_not_taken_for_lost_in_stimuli_that_never_drive_it(read, tmp_path):
+    table = spike_table().query("repeat == 0 and not (neuron == 0 and stimulus >= 2)")
+    pd.concat([table] * 3).to_csv(tmp_path / "spikes.csv", index=False)
+    assert (read("spikes.csv")[0][2:, 0] == 0).all()
+
+
+def test_nwb_is_counted_over_the_window_asked_for_though_its_trials_are_shorter(tmp_path):
+    file = pynwb.NWBFile("test", "test", datetime(2020, 1, 1, tzinfo=UTC))
+    file.add_trial_column("image", "what was shown")
+    for second, name in enumerate(NAMES):
+        file.add_trial(start_time=float(second), stop_time=second + 0.1, image=name)
+    file.add_unit(spike_times=np.add.outer(np.arange(4), [0.02, 0.08, 0.2, 0.3]).ravel())
+    with pynwb.NWBHDF5IO(tmp_path / "a.nwb", "w") as opened:
+        opened.write(file)
+    spikes = read_nwb(tmp_path / "a.nwb", Stimuli([], NAMES), None, (50, 250))
+    assert spikes.time_ms == pytest.approx([80, 200] * 4)
+
+
+def test_groups_follow_any_column_that_names_the_files(tmp_path):
+    (file := tmp_path / "groups.csv").write_text("Scene,Level,File\nx,1,c\ny,2,a\nx,3,d\ny,4,b\n")
+    assert read_groups(file, NAMES) == ["y", "y", "x", "x"]
+
+
 def test_nwb_gives_the_same_counts(read, tmp_path):
-    pynwb = pytest.importorskip("pynwb")
     file = pynwb.NWBFile("test", "test", datetime(2020, 1, 1, tzinfo=UTC))
     file.add_trial_column("sound", "what was played")
     table = spike_table()
@@ -237,6 +261,9 @@ def test_nwb_gives_the_same_counts(read, tmp_path):
     [
         (lambda x: x.rename(columns={"time_ms": "time"}), "one of time_s and time_ms"),
         (lambda x: x.rename(columns={"time_ms": "time_s"}).query("time_s > 0"), "their unit"),
+        (lambda x: x.assign(time_ms=x.time_ms / 1000), "seconds belong under"),
+        (lambda x: x.rename(columns={"repeat": "block"}), "no column called repeat, but has block"),
+        (lambda x: x.query("stimulus <= 2"), "from 0 to 2, but there are 4 files"),
         (lambda x: x.query("1 <= stimulus <= 2"), "from 0 or from 1"),
         (lambda x: x.assign(stimulus="e.wav"), "'e.wav', which is none"),
         (lambda x: x.assign(neuron=x.neuron.where(x.index != 5)), "line 7, has no neuron"),

@@ -175,3 +175,17 @@ def test_a_run_prints_first_how_near_the_cells_it_is_and_defines_its_terms(comma
 def test_the_opening_names_a_negative_score_that_cannot_be_tested():
     slope = Score(name="s", label="Slope", value=-1, low=-2, high=-0.5, goal=1.0, against="cats")
     assert "Slope is -1." in " ".join(opening([slope]))
+
+
+@pytest.mark.parametrize(
+    ("numbers", "fits"),
+    [
+        ({"value": 0.3, "floor95": 0.4, "unit": "L1"}, True),
+        ({"value": 1.1, "floor95": 1.3, "unit": "L1"}, None),
+        ({"value": 1.5, "floor95": 1.3, "unit": "L1"}, False),
+        ({"value": 17, "low": 14, "high": 20, "goal": 15.0}, True),
+        ({"value": 50, "low": 4, "high": 54, "goal": 15.0}, None),
+    ],
+)
+def test_a_score_too_imprecise_to_miss_is_no_match(numbers, fits):
+    assert cortexrun.Score(name="x", label="x", **numbers).fits_cells() is fits

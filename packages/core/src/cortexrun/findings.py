@@ -18,6 +18,7 @@ from cortexrun.lazy import np, pd
 
 Z95 = 1.959964
 """The standard deviations that a 95 % interval reaches each way."""
+_HALF_OVERLAP = 1.0  # the L1 distance between histograms that have half of their mass in common
 
 
 class Source(Data):
@@ -117,15 +118,20 @@ class Score(Data):
         return verdict_of(gap - math.hypot(down, its_up), gap + math.hypot(up, its_down))
 
     def fits_cells(self) -> bool | None:
-        """Say whether sampling noise can explain the distance from the cells; None if unknown."""
+        """Say whether sampling noise can explain the distance from the cells.
+
+        It is None if that noise is unknown, or so large that nearly anything would fit.
+        """
         if self.goal == "lower" and not math.isnan(self.value + self.floor95):
-            return self.value <= self.floor95
+            fits = self.value <= self.floor95
+            return None if fits and self.unit == "L1" and self.floor95 > _HALF_OVERLAP else fits
         if isinstance(self.goal, float) and not math.isnan(self.value + self.low):
             reach = self.value - self.low if self.value > self.goal else self.high - self.value
-            if self.error(self.value) <= reach:
-                return True
+            error = self.error(self.value)
+            if error <= reach or error <= math.hypot(reach, Z95 * self.goal_sd):
+                return None if self.goal and reach > abs(self.goal) else True
             if not math.isnan(self.goal_sd):
-                return self.error(self.value) <= math.hypot(reach, Z95 * self.goal_sd)
+                return False
         return None
 
     def _reach(self, value: float, low: float, high: float) -> tuple[float, float]:

@@ -68,6 +68,8 @@ class Columns:
     lines: list[int]
     entries: dict[str, list[str]]
     continental: bool
+    others: list[str]
+    """The headings of the columns that were not read."""
 
     def __contains__(self, name: str) -> bool:
         return name in self.entries
@@ -98,7 +100,11 @@ def read_columns(
     if twice := next((name for name in known if header.count(name) > 1), None):
         raise InputError(f"{path} has two columns for {twice}. Remove or rename one.")
     places = {name: header.index(name) for name in known if name in header}
-    found = Columns(path, [], {name: [] for name in places}, delimiter == ";" and len(header) > 1)
+    others = [_field(title) for title, name in zip(titles, header, strict=True) if not name]
+    continental = delimiter == ";" and len(header) > 1
+    found = Columns(
+        path, [], {name: [] for name in places}, continental, list(filter(None, others))
+    )
     for line, row in _records(path, text, delimiter, top, titles, max_rows):
         found.lines.append(line)
         for name, place in places.items():

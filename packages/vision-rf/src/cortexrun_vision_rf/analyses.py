@@ -121,7 +121,7 @@ class SimpleCells(PixelScale, Analysis):
                 "gabor_like_units": gabor_like,
                 "mean_gabor_r2": table["gabor_r2"].drop(list(fields.absent)).fillna(0).mean(),
             },
-            figures=[_mosaic(total, fields.values.shape[2], scale), *five.figures, *shape.figures],
+            figures=[mosaic(total, fields.values.shape[2], scale), *five.figures, *shape.figures],
             notes=notes,
             warnings=warnings,
             citations=[*five.citations, *shape.citations],
@@ -239,7 +239,8 @@ def _cells(fields: Fields) -> dict[str, np.ndarray]:
     return fields.cells.columns if fields.cells else {}
 
 
-def _mosaic(total: int, side: int, arcmin_per_pixel: float) -> Figure:
+def mosaic(total: int, side: int, arcmin_per_pixel: float = math.nan) -> Figure:
+    """Return the figure of some fields that are `side` pixels wide."""
     angle = "" if math.isnan(arcmin_per_pixel) else f" ({side * arcmin_per_pixel / 60:.2g}°)"
     return Figure(
         name="fields",

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
 
-from cortexrun import InputError
+from cortexrun import InputError, Result, Table
 from cortexrun.lazy import np
 from cortexrun.toolkit import Neurons, NeuronSource, Stimuli, block_means, track
+from cortexrun_vision_rf.analyses import mosaic
+from cortexrun_vision_rf.histograms import IN_PIXELS
 from cortexrun_vision_rf.units import MAX_SIDE_PX
 
 
@@ -70,6 +73,12 @@ class VisualNeurons(NeuronSource):
         numbers = [f"#{index}" for index in range(len(stack))]
         names = [file.name for file in files] if len(files) == len(stack) else numbers
         return Stimuli(list(stack), names)
+
+    def without_guesses(self, measured: Result) -> Result:
+        """Keep to pixels. A model's visual angle may be fitted to the cells, but not a neuron's."""
+        units = measured.units.drop(columns=list(IN_PIXELS))
+        figure = mosaic(len(units), measured.fields.shape[2])
+        return replace(measured, tables={"units": Table(units)}, figures=[figure])
 
     def _planes(self, pixels: np.ndarray) -> np.ndarray:
         """Return an image as float32 (channels, rows, columns), shrunk and without its alpha."""

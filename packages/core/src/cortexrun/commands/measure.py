@@ -158,7 +158,9 @@ class Measure(FieldFile, Experiment):
         absent = {int(str(unit)): reason for unit, reason in reasons if reason in denoising.REASONS}
         note = "Read {} fields of {} x {} bins from the run {}.".format(*run.fields.shape, folder)
         fields = Fields(np.array(run.fields), run.geometry, self.seed, absent=absent)
-        return _Population(fields, [note], simulated=any(x.simulated for x in run.data))
+        # The fields of `predict` come from its first input, the neurons, and owe its model nothing.
+        inputs = run.data[:1] if run.settings.get("experiment") == "predict" else run.data
+        return _Population(fields, [note], simulated=any(x.simulated for x in inputs))
 
 
 def _run_folder(name: str) -> Path | None:

@@ -195,7 +195,7 @@ class Predict(LabFiles, ModelSettings, Experiment):
         sources = [*neurons.sources, *subject.sources]
         return Result(
             title=f"{self.sense}: {subject.label} predicts {neurons.sources[0].label}",
-            notes=[card.verdict(), task.account(), *card.caveats()],
+            notes=[card.verdict(), task.contents(), task.account(), *card.caveats()],
             scores=card.scores(against, method),
             score_key=card.key(),
             metrics=card.metrics(),
@@ -219,6 +219,7 @@ class Predict(LabFiles, ModelSettings, Experiment):
         fields = Fields(values, geometry, self.seed, absent=absent)
         analyses = [kind() for kind in registry.analyses(self.sense)]
         measured = scoring.gather("", fields, scoring.measure_all(analyses, fields), None)
+        measured = source.without_guesses(measured)
         units = result.units.join(measured.units.drop(columns="unit"))
         result.tables["units"], result.geometry = Table(units), geometry
         result.arrays |= {"fields": values, "weights": weights}

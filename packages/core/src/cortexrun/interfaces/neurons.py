@@ -6,12 +6,15 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from cortexrun.components import Component
 from cortexrun.findings import Source
 from cortexrun.interfaces.presentation import Receptors
 from cortexrun.lazy import np
+
+if TYPE_CHECKING:
+    from cortexrun.results import Result
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,10 @@ class NeuronSource(Component):
     @abstractmethod
     def read_stimuli(self, files: Sequence[Path]) -> Stimuli:
         """Return the stimuli in these files, each named as its file is."""
+
+    def without_guesses(self, measured: Result) -> Result:
+        """Return the fields' measures, less any that rest on a guess about the lab's set-up."""
+        return measured
 
     def geometry(self, receptors: Receptors, bin_ms: float | None) -> dict[str, Any]:
         """Return what the sense's analyses need to know of fields on these receptors."""

@@ -65,6 +65,9 @@ class LabFiles(Component):
 
     def read_neurons(self, source: NeuronSource) -> Neurons:
         """Return the neurons that these settings name, with their stimuli and groups."""
+        are_times = Path(self.neurons or "").suffix.lower() in (*_TABLES, ".nwb")
+        if self.count_ms and not are_times:
+            raise InputError("--count-ms is for spike times, and these are counts. Leave it out.")
         if self.neurons is not None and self.neurons not in source.named:
             found = self._own(source, user_path(self.neurons))
         elif self.stimuli or self.variable:
@@ -77,8 +80,6 @@ class LabFiles(Component):
             found = source.simulate(self.bin_ms)
         if self.bin_ms and not found.stimuli.rate:
             raise InputError("--bin-ms is for stimuli that run in time. Leave it out.")
-        if self.count_ms and found.stimuli.rate:
-            raise InputError("--count-ms is for still stimuli. Leave it out.")
         if self.groups is None:
             return found
         labels = read_groups(user_path(self.groups), found.stimuli.names)
@@ -127,21 +128,30 @@ class LabFiles(Component):
     def _spikes(
         self, path: Path, stimuli: Stimuli, bin_ms: float | None
     ) -> tuple[list[np.ndarray], list[str]]:
+        if self.count_ms and stimuli.rate:
+            raise InputError("--count-ms is for still stimuli. Leave it out.")
         if path.suffix.lower() == ".nwb":
-            spikes = spike_times.read_nwb(path, stimuli, next(iter(self.variable), None))
+            spikes = spike_times.read_nwb(
+                path, stimuli, next(iter(self.variable), None), self.count_ms
+            )
         else:
             spikes = spike_times.read_csv(path, stimuli)
+        last = np.nanmax(spikes.time_ms, initial=0)
         if bin_ms:
             durations = stimuli.durations_ms()
             spikes = replace(spikes, ends_ms=np.minimum(spikes.ends_ms, durations[spikes.shown]))
             start, width, bins = 0.0, bin_ms, math.ceil(durations.max() / bin_ms - 0.5)
         else:
-            last = np.nanmax(spikes.time_ms, initial=0) + 1
-            start, stop = self.count_ms or (0.0, last)
+            start, stop = self.count_ms or (0.0, last + 1)
             if stop <= start:
                 raise InputError(f"--count-ms {start:g} {stop:g} must give the start first.")
             width, bins = stop - start, 1
             spikes = replace(spikes, ends_ms=np.full(len(spikes.shown), np.inf))
+        if (bin_ms or self.count_ms) and last < width * bins / 100:
+            raise InputError(
+                f"No spike of {path} comes later than {last:.3g} ms, though they are counted over "
+                f"{width * bins:g} ms. Check their unit: seconds belong under the heading time_s."
+            )
         counts = spikes.counts(len(stimuli.names), start, width, bins)
         if sum(np.nansum(x) for x in counts) <= 0.05 * np.isfinite(spikes.time_ms).sum():
             raise InputError(
@@ -182,11 +192,7 @@ def read_groups(path: Path, names: Sequence[str]) -> list[Any]:
         if re.search(
             rf"(?im)(^|[,;\t])\W*({'|'.join(_GROUP_COLUMNS['group'])})\W*([,;\t]|$)", text
         ):
-            table = read_columns(path, _GROUP_COLUMNS)
-            labels = table.labels("group")
-            if "stimulus" in table:
-                meant = spike_times.stimulus_indices(table.labels("stimulus"), names, str(path))
-                labels = labels[np.unique(meant, return_index=True)[1]]
+            labels = _groups_in_table(path, names)
         elif len(labels) == 1:
             labels = np.array(re.split(r"[,;\s]+", labels[0]))
         elif re.search(r"[,;\t]", text):
@@ -197,6 +203,23 @@ def read_groups(path: Path, names: Sequence[str]) -> list[Any]:
             "if it has a header, call the column `group`."
         )
     return list(labels)
+
+
+def _groups_in_table(path: Path, names: Sequence[str]) -> np.ndarray:
+    """Return the column of groups, matched to the stimuli by any column that names them."""
+    table = read_columns(path, _GROUP_COLUMNS)
+    labels = table.labels("group")
+    if "stimulus" in table:
+        meant = spike_times.stimulus_indices(table.labels("stimulus"), names, str(path))
+        return labels[np.unique(meant, return_index=True)[1]]
+    for heading in table.others:
+        entries = read_columns(path, {heading: [heading]}).entries.get(heading, [])
+        # Plain numbers under another heading may be anything, such as a contrast.
+        if not all(x.isdecimal() for x in entries):
+            meant = spike_times.by_name(entries, names)
+            if meant.min() >= 0:
+                return labels[np.unique(meant, return_index=True)[1]]
+    return labels
 
 
 def _from_cells(cells: list[np.ndarray], stimuli: Stimuli, where: str) -> list[np.ndarray]:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -18,7 +17,7 @@ MAX_SPIKES = 5_000_000
 COLUMNS = {
     "neuron": ("neuron", "unit", "cell", "cluster", "neuron_id", "unit_id", "cluster_id"),
     "stimulus": ("stimulus", "sound", "image", "stim", "stimulus_id", "stimulus_name"),
-    "repeat": ("repeat", "repetition", "rep"),
+    "repeat": ("repeat", "repetition", "rep", "presentation"),
     "trial": ("trial", "trial_id"),
     "session": ("session", "recording", "session_id"),
     "time_s": ("time_s", "spike_time_s"),
@@ -89,6 +88,11 @@ def read_csv(path: Path, stimuli: Stimuli) -> SpikeTimes:
             f"{path} needs the columns neuron, stimulus, repeat, and one of time_s and time_ms, "
             f"from the start of the stimulus. It has {', '.join(table.entries)}."
         )
+    if table.others and "repeat" not in table and "trial" not in table:
+        raise InputError(
+            f"{path} has no column called repeat, but has {', '.join(table.others)}. Rename the "
+            "one that counts the repeats or, if there were none, add a column repeat of ones."
+        )
     time_ms = table.numbers(units[0]) * (1000 if units[0] == "time_s" else 1)
     shown = stimulus_indices(table.labels("stimulus"), stimuli.names, str(path))
     session, repeat, own_trial = (
@@ -99,15 +103,21 @@ def read_csv(path: Path, stimuli: Stimuli) -> SpikeTimes:
     trials = pd.DataFrame({"session": session, "repeat": repeat, "own": own_trial, "shown": shown})
     (neuron, neurons), (trial, trials) = _numbered(neurons), _numbered(trials)
     recorded = neurons["session"].to_numpy()[:, None] == trials["session"].to_numpy()
+    shown_in = trials["shown"].to_numpy()
     for index, rows in pd.Series(trial).groupby(neuron).indices.items():
-        recorded[index] &= _while_held(trial[rows], recorded[index])
+        recorded[index] &= _while_held(trial[rows], recorded[index], shown_in)
     names = [" ".join(filter(None, row)) for row in neurons.itertuples(index=False)]
     ends_ms = np.full(len(trials), np.inf)
-    return SpikeTimes(names, neuron, trial, time_ms, trials["shown"].to_numpy(), ends_ms, recorded)
+    return SpikeTimes(names, neuron, trial, time_ms, shown_in, ends_ms, recorded)
 
 
-def read_nwb(path: Path, stimuli: Stimuli, column: str | None) -> SpikeTimes:
-    """Read the units' spike times, and the one table of intervals that names the stimuli."""
+def read_nwb(
+    path: Path, stimuli: Stimuli, column: str | None, window_ms: tuple[float, float] | None
+) -> SpikeTimes:
+    """Read the units' spike times, and the one table of intervals that names the stimuli.
+
+    A trial's spikes are those in `window_ms` from its start, or else those until it stops.
+    """
     try:
         import pynwb
     except ImportError as error:
@@ -128,13 +138,16 @@ def read_nwb(path: Path, stimuli: Stimuli, column: str | None) -> SpikeTimes:
                 )
             table, name = fitting[0]
             starts, stops = (np.asarray(table[x][:], float) for x in ("start_time", "stop_time"))
+            opens, closes = (
+                starts + np.divide(window_ms, 1000)[:, None] if window_ms else (starts, stops)
+            )
             labels = [x.decode() if isinstance(x, bytes) else str(x) for x in table[name][:]]
             names = [str(x) for x in file.units.id[:]]
             trains = [np.sort(file.units["spike_times"][i]) for i in range(len(names))]
             recorded = np.ones((len(names), len(starts)), bool)
             for index in range(len(names) if "obs_intervals" in file.units.colnames else 0):
                 spans = np.reshape(file.units["obs_intervals"][index], (-1, 2, 1))
-                recorded[index] = ((spans[:, 0] <= starts) & (spans[:, 1] >= stops)).any(axis=0)
+                recorded[index] = ((spans[:, 0] <= opens) & (spans[:, 1] >= closes)).any(axis=0)
     except InputError:
         raise
     except Exception as error:  # a damaged file raises nearly anything in these libraries
@@ -143,7 +156,7 @@ def read_nwb(path: Path, stimuli: Stimuli, column: str | None) -> SpikeTimes:
         (index, trial, 1000 * (train[first:last] - starts[trial]))
         for index, train in enumerate(trains)
         for trial, (first, last) in enumerate(
-            zip(train.searchsorted(starts), train.searchsorted(stops), strict=True)
+            zip(train.searchsorted(opens), train.searchsorted(closes), strict=True)
         )
     ]
     sizes = [len(times) for *_, times in spikes]
@@ -156,15 +169,18 @@ def read_nwb(path: Path, stimuli: Stimuli, column: str | None) -> SpikeTimes:
 def stimulus_indices(labels: np.ndarray, names: Sequence[str], where: str) -> np.ndarray:
     """Return the stimulus that each label means: by its file's name, or else by its number."""
     places, given = pd.factorize(labels)
-    known: dict[str, int] = {}
-    for index, name in enumerate(names):
-        for spelling in _spellings(name):
-            known[spelling] = -1 if spelling in known else index  # a shared name means neither
-    found = [next((known[x] for x in _spellings(y) if known.get(x, -1) >= 0), -1) for y in given]
-    if min(found) >= 0:
-        return np.array(found)[places]
+    found = by_name(given, names)
+    if found.min() >= 0:
+        return np.asarray(found[places])
     numbers = pd.to_numeric(pd.Series(given), errors="coerce").to_numpy(float)
     firsts = [x for x in (0, 1) if np.isin(numbers, np.arange(len(names)) + x).all()]
+    are_files = not names[0].startswith("#")
+    if len(firsts) == 1 and are_files and np.ptp(numbers) + 1 < len(names):
+        raise InputError(
+            f"{where} numbers its stimuli from {numbers.min():g} to {numbers.max():g}, but there "
+            f"are {len(names)} files, from {names[0]} to {names[-1]}. Name the stimuli by their "
+            "files, or move out those that were not shown."
+        )
     if len(firsts) == 1:
         return np.asarray(numbers.astype(int) - firsts[0])[places]
     if firsts:
@@ -174,8 +190,19 @@ def stimulus_indices(labels: np.ndarray, names: Sequence[str], where: str) -> np
             "give only the stimuli that were shown."
         )
     raise InputError(
-        f"{where} names the stimulus {str(given[found.index(-1)])!r}, which is none of the "
+        f"{where} names the stimulus {str(given[found.argmin()])!r}, which is none of the "
         f"{len(names)} in --stimuli. Use the files' names, such as {names[0]!r}, or their numbers."
+    )
+
+
+def by_name(labels: Iterable[str], names: Sequence[str]) -> np.ndarray:
+    """Return the stimulus whose file each label names, or -1."""
+    known: dict[str, int] = {}
+    for index, name in enumerate(names):
+        for spelling in _spellings(name):
+            known[spelling] = -1 if spelling in known else index  # a shared name means neither
+    return np.array(
+        [next((known[x] for x in _spellings(y) if known.get(x, -1) >= 0), -1) for y in labels]
     )
 
 
@@ -197,16 +224,20 @@ def _numbered(rows: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
     return pd.MultiIndex.from_frame(distinct).get_indexer(pd.MultiIndex.from_frame(rows)), distinct
 
 
-def _while_held(spiking: np.ndarray, session: np.ndarray) -> np.ndarray:
+def _while_held(spiking: np.ndarray, session: np.ndarray, shown: np.ndarray) -> np.ndarray:
     """Mark the trials (trials,) in which a neuron was held, from the trial of each of its spikes.
 
-    A neuron whose silence before its first spike or after its last is far too long was not.
+    It was not during a long silence before its first spike or after its last, if the stimuli
+    `shown` then (trials,) drove it at other times.
     """
     order = np.arange(len(session))
     before, after = session & (order < spiking.min()), session & (order > spiking.max())
     held = session & ~before & ~after
-    rate = len(spiking) / held.sum()
+    spikes, repeats = (
+        np.bincount(x, minlength=shown.max() + 1) for x in (shown[spiking], shown[held])
+    )
+    expected = (spikes / repeats.clip(1))[shown]
     for silent in (before, after):
-        if silent.sum() < max(math.ceil(_SURE_SPIKES / rate), 0.1 * session.sum()):
+        if expected[silent].sum() < _SURE_SPIKES or silent.sum() < 0.1 * session.sum():
             held |= silent
     return np.asarray(held)

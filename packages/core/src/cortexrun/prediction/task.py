@@ -65,6 +65,17 @@ class Task:
         )
         return Table(rows.rename_axis("stimulus").reset_index())
 
+    def contents(self) -> str:
+        """Say what was read, so that swapped axes or shifted numbers show."""
+        counts, names = self.neurons.counts, self.neurons.stimuli.names
+        _, repeats, bins = np.max([x.shape for x in counts], axis=0)
+        words = f"Read {len(counts)} neurons, {len(names)} stimuli and up to {repeats} repeats"
+        words += f", in {bins} bins of {self.neurons.bin_ms:g} ms." if self.timing else "."
+        shown = np.any([np.isfinite(x).any(axis=(1, 2)) for x in counts], axis=0)
+        if len(unshown := np.flatnonzero(~shown)):
+            words += f" {len(unshown)} of the stimuli have no trial, such as {names[unshown[0]]}."
+        return words
+
     def account(self) -> str:
         """Say how the stimuli were held out."""
         shown = np.unique(self.responses.stimulus)
@@ -150,5 +161,5 @@ def _warnings(neurons: Neurons, groups: np.ndarray, timing: Timing | None) -> It
         if not _USUAL_SPAN[0] <= span / longest <= _USUAL_SPAN[1]:
             yield (
                 f"The {timing.bins} bins span {span:g} ms from each stimulus's start, and the "
-                f"longest stimulus lasts {longest:.0f} ms. Check --bin-ms."
+                f"longest stimulus lasts {longest:.0f} ms. Check --bin-ms, and that bins come last."
             )

@@ -23,7 +23,7 @@ def _nearness(scores: Sequence[Score]) -> Iterator[str]:
     measured = [x for x in scores if not math.isnan(x.value)]
     untested = [x for x in measured if x.against and x.fits_cells() is None]
     if near or far:
-        more = f" For {len(untested)} more, that noise is unknown." if untested else ""
+        more = f" For {len(untested)} more, that noise is unknown or too large." if untested else ""
         yield (
             f"These fields match the cells, within sampling noise, on {len(near)} of "
             f"{len(near) + len(far)} measures, and differ from them on {len(far)}.{more}"
@@ -34,12 +34,12 @@ def _nearness(scores: Sequence[Score]) -> Iterator[str]:
         worst = max(far, key=lambda x: x.value / x.floor95 if x.floor95 > 0 else 0)
         perfect = worst.goal if isinstance(worst.goal, float) else worst.floor
         yield (
-            f"One difference: {worst.label} is {_amount(worst)}, where a perfect model would "
-            f"score about {text(perfect)}."
+            f"The clearest difference: {worst.label} is {_amount(worst)}, where a perfect model "
+            f"would score about {text(perfect)}."
         )
     if untested:
         listed = "; ".join(f"{x.label} is {_amount(x)}" for x in untested)
-        yield f"With the cells' sampling noise unknown: {listed}."
+        yield f"With the sampling noise unknown or too large to judge by: {listed}."
 
 
 def _against_chance(scores: Sequence[Score]) -> str:
