@@ -42,7 +42,8 @@ def number_ticks(low: float, high: float, most: int = 5, *, log: bool = False) -
     """Return round numbers between two limits, at up to `most` steps."""
     low, high = sorted((low, high))
     if log and high / low > 4:
-        subs = (1, 2, 5) if high / low < 60 else (1, 3) if high / low < 600 else (1,)
+        roomy = 60 if high < 1000 else 15  # labels of four digits need more space
+        subs = (1, 2, 5) if high / low < roomy else (1, 3) if high / low < 600 else (1,)
         values = LogLocator(subs=subs, numticks=9).tick_values(low, high)
     else:
         values = MaxNLocator(most, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high)
