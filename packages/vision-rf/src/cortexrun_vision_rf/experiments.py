@@ -57,8 +57,7 @@ _BEST = Preset(
         "units": 300,
     },
     learners={
-        "matching-pursuit": _WINNER
-        | {"active": 10, "wiring_cost": 0.6, "steps": 140, "learning_rate": 1.1},
+        "matching-pursuit": _WINNER | {"active": 10, "wiring_cost": 0.6},
         "random": _WINNER,
         "sparse-coding": {"noise_floor": 4, "penalty": 0.2},
         "kmeans": {"components": 25},
