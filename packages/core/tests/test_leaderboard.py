@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import cortexrun
+from cortexrun.commands.leaderboard.contest import Entry
+from cortexrun.commands.leaderboard.held_out_ranks import HeldOutTest
 
 pytestmark = pytest.mark.usefixtures("toy")
 
@@ -158,3 +160,21 @@ def test_a_map_is_drawn_with_each_unit_in_its_place():
     assert result.units.loc[7, ["map_row", "map_column"]].tolist() == [2, 1]
     (mosaic,) = next(figure for figure in result.figures if figure.name == "map").panels
     assert (mosaic.columns, mosaic.tiles) == (3, list(range(12)))
+
+
+def test_an_erratic_learner_does_not_rank_above_steadier_and_better_ones():
+    def entry(label, scores):
+        made = Entry(label, [])
+        made.results = [
+            cortexrun.Result(
+                "",
+                scores=[cortexrun.Score(name="r", label="r", value=x, goal="higher")],
+                metrics={"r": x},
+            )
+            for x in scores
+        ]
+        return made
+
+    scores = {"best": [0.9, 0.901, 0.902], "next": [0.8, 0.801, 0.802], "erratic": [0.2, 0.7, 1.0]}
+    test = HeldOutTest("r", "r", "r", [entry(*x) for x in scores.items()], higher=True)
+    assert test.ranks() == {"best": 1, "next": 2, "erratic": 2}

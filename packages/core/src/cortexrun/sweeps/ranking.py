@@ -58,8 +58,9 @@ class Ranking:
         self._better = {(x.first, x.second) for x in self.differences if x.verdict == "better"}
 
     def rank(self, standing: Standing) -> int:
-        """Return one more than the number of models that are clearly ahead of this one."""
-        return 1 + sum(self._ahead(other, standing) for other in self.standings)
+        """Return one more than the number of models clearly ahead of this or a better one."""
+        down_to = self.standings[: [x.name for x in self.standings].index(standing.name) + 1]
+        return 1 + max(sum(self._ahead(other, x) for other in self.standings) for x in down_to)
 
     @property
     def leaders(self) -> list[Standing]:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 from cortexrun.commands.leaderboard.contest import Entry
@@ -42,15 +43,16 @@ class HeldOutTest:
         return differences({label: runs[label] for label in self.means}, [self.score])
 
     def ranks(self) -> dict[str, int]:
-        """Return, for each learner, one more than the number of learners that are clearly ahead."""
+        """Return, for each learner, one more than the number of learners that are clearly ahead.
+
+        None ranks above a learner with a better mean, as an erratic one otherwise would.
+        """
         learners = {entry.label for entry in self.entries if entry.ranked}
         scored = {label for label in learners if not math.isnan(self.means[label])}
         ahead = [x.second for x in self.differences if x.verdict == "better" and x.first in scored]
-        return {
-            label: 1 + (ahead.count(label) if label in scored else len(scored))
-            for label in self.means
-            if label in learners
-        }
+        ordered = [label for label in self.means if label in learners]
+        own = (1 + (ahead.count(x) if x in scored else len(scored)) for x in ordered)
+        return dict(zip(ordered, accumulate(own, max), strict=True))
 
     def sentence(self) -> str:
         """Name the best learner, or those among which it is undecided."""
@@ -86,7 +88,7 @@ def held_out_tables(
 ) -> dict[str, Table]:
     """Tabulate the tests side by side with the histograms' score, and every pair's difference."""
     rows: dict[str, dict[str, Any]] = {label: {} for label in tests[0].means}
-    caption = "Means over seeds. A rank counts the learners that are clearly ahead."
+    caption = "Means over seeds. A rank counts the learners clearly ahead of this or a better one."
     for test in tests:
         heading = f"{test.heading} (simulated)" if test.simulated else test.heading
         ranks = test.ranks()

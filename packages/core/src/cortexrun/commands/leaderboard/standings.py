@@ -80,7 +80,7 @@ def _ranks(ranks: Mapping[str, Mapping[str, int]]) -> Table:
     caption = (
         "A rank is one more than the number of learners that are clearly ahead: in predicting "
         "real neurons, or else in held-out tuning, or else in the histograms, where those whose "
-        "fields fail the sanity score come last."
+        "fields fail the sanity score come last. None ranks above a learner with a better mean."
     )
     return Table(rows, "Ranks", caption)
 
