@@ -18,8 +18,8 @@ import torch
 
 from cortexrun_audio_a1.datasets import Sounds
 
-TRAIN, STOP, TEST = [*range(3), *range(4, 9), *range(10, 15), 16], [3, 9, 15], [17, 18, 19]
-PATIENCE = 30  # epochs; 60 finds nothing better
+TRAIN, STOP, TEST = list(range(14)), [14, 15, 16], [17, 18, 19]
+PATIENCE = 30  # epochs
 FRONT_END = Sounds(
     channels=34, low_hz=500, high_hz=22627, spacing="log", frame_ms=5, window_ms=10, adaptation_ms=0
 )
