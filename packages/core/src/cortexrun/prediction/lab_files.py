@@ -21,7 +21,7 @@ from cortexrun.lazy import np
 from cortexrun.prediction import spike_times
 from cortexrun.support.array_files import read_variable
 from cortexrun.support.fills import fill_values
-from cortexrun.tables import MAX_BYTES, read_columns
+from cortexrun.tables import MAX_BYTES, Columns, read_columns
 
 _TABLES = (".csv", ".tsv", ".txt")
 _GROUP_COLUMNS = {
@@ -192,7 +192,10 @@ def read_groups(path: Path, names: Sequence[str]) -> list[Any]:
         if re.search(
             rf"(?im)(^|[,;\t])\W*({'|'.join(_GROUP_COLUMNS['group'])})\W*([,;\t]|$)", text
         ):
-            labels = _groups_in_table(path, names)
+            table = read_columns(path, _GROUP_COLUMNS)
+            labels = table.labels("group")
+            if (meant := _stimuli_of_rows(table, names)) is not None:
+                labels = labels[np.unique(meant, return_index=True)[1]]
         elif len(labels) == 1:
             labels = np.array(re.split(r"[,;\s]+", labels[0]))
         elif re.search(r"[,;\t]", text):
@@ -205,21 +208,18 @@ def read_groups(path: Path, names: Sequence[str]) -> list[Any]:
     return list(labels)
 
 
-def _groups_in_table(path: Path, names: Sequence[str]) -> np.ndarray:
-    """Return the column of groups, matched to the stimuli by any column that names them."""
-    table = read_columns(path, _GROUP_COLUMNS)
-    labels = table.labels("group")
+def _stimuli_of_rows(table: Columns, names: Sequence[str]) -> np.ndarray | None:
+    """Return the stimulus that each row means, (rows,), if any column names them."""
     if "stimulus" in table:
-        meant = spike_times.stimulus_indices(table.labels("stimulus"), names, str(path))
-        return labels[np.unique(meant, return_index=True)[1]]
+        return spike_times.stimulus_indices(table.labels("stimulus"), names, str(table.path))
     for heading in table.others:
-        entries = read_columns(path, {heading: [heading]}).entries.get(heading, [])
+        entries = read_columns(table.path, {heading: [heading]}).entries.get(heading, [])
         # Plain numbers under another heading may be anything, such as a contrast.
         if not all(x.isdecimal() for x in entries):
             meant = spike_times.by_name(entries, names)
             if meant.min() >= 0:
-                return labels[np.unique(meant, return_index=True)[1]]
-    return labels
+                return meant
+    return None
 
 
 def _from_cells(cells: list[np.ndarray], stimuli: Stimuli, where: str) -> list[np.ndarray]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 from cortexrun import registry
@@ -46,6 +47,14 @@ class Standing:
         return 2 if math.isnan(self.score) else int(not self.sane)
 
 
+def ranks_from(ahead: Mapping[str, int]) -> dict[str, int]:
+    """Rank models, given best first, one below the number that are clearly `ahead` of each.
+
+    None ranks above a better one, as an erratic model that nothing clearly beats otherwise would.
+    """
+    return {name: 1 + x for name, x in zip(ahead, accumulate(ahead.values(), max), strict=True)}
+
+
 class Ranking:
     """Models in order, the sane first, with the difference between the scores of each pair."""
 
@@ -57,10 +66,10 @@ class Ranking:
         self.differences = overall_differences(self.models, rule.weights)
         self._better = {(x.first, x.second) for x in self.differences if x.verdict == "better"}
 
-    def rank(self, standing: Standing) -> int:
-        """Return one more than the number of models clearly ahead of this or a better one."""
-        down_to = self.standings[: [x.name for x in self.standings].index(standing.name) + 1]
-        return 1 + max(sum(self._ahead(other, x) for other in self.standings) for x in down_to)
+    def ranks(self) -> dict[str, int]:
+        """Return each model's rank, the best first."""
+        every = self.standings
+        return ranks_from({x.name: sum(self._ahead(other, x) for other in every) for x in every})
 
     @property
     def leaders(self) -> list[Standing]:

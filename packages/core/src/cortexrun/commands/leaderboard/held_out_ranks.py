@@ -6,7 +6,6 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
 from typing import Any
 
 from cortexrun.commands.leaderboard.contest import Entry
@@ -16,7 +15,7 @@ from cortexrun.findings import Table
 from cortexrun.lazy import pd
 from cortexrun.reports import display, pairs
 from cortexrun.senses.sense import Sense
-from cortexrun.sweeps.ranking import mean_metric
+from cortexrun.sweeps.ranking import mean_metric, ranks_from
 
 
 @dataclass(frozen=True)
@@ -43,16 +42,12 @@ class HeldOutTest:
         return differences({label: runs[label] for label in self.means}, [self.score])
 
     def ranks(self) -> dict[str, int]:
-        """Return, for each learner, one more than the number of learners that are clearly ahead.
-
-        None ranks above a learner with a better mean, as an erratic one otherwise would.
-        """
+        """Return each learner's rank, the best first. References have none."""
         learners = {entry.label for entry in self.entries if entry.ranked}
         scored = {label for label in learners if not math.isnan(self.means[label])}
         ahead = [x.second for x in self.differences if x.verdict == "better" and x.first in scored]
         ordered = [label for label in self.means if label in learners]
-        own = (1 + (ahead.count(x) if x in scored else len(scored)) for x in ordered)
-        return dict(zip(ordered, accumulate(own, max), strict=True))
+        return ranks_from({x: ahead.count(x) if x in scored else len(scored) for x in ordered})
 
     def sentence(self) -> str:
         """Name the best learner, or those among which it is undecided."""

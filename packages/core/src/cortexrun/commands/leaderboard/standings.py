@@ -45,7 +45,7 @@ def summarise(boards: Sequence[Board], units: int, tries: int) -> Result:
             histograms = {x.name: x.score for x in ranking.standings}
             whole.tables |= held_out_tables(name, title, tests, histograms)
         lead = next((x for x in tests if not x.simulated), None)
-        ranks[name] = lead.ranks() if lead else {x.name: ranking.rank(x) for x in ranking.standings}
+        ranks[name] = (lead or ranking).ranks()
         said = [x.sentence() for x in tests] or ["It has no test on held-out neurons."]
         notes.append(f"{name}. {' '.join(said)} Histograms, in-sample. {ranking.sentence()}")
         scores = [score for entry in ordered for run in entry.runs for score in run.scores]
